@@ -1,0 +1,3 @@
+from fastbody_cli.app import main
+
+main()

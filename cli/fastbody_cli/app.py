@@ -1,0 +1,55 @@
+"""Joins the commands, and turns the library's errors into messages and exit statuses."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import fastbody
+from fastbody_cli.info import info
+from fastbody_cli.preview import preview
+from fastbody_cli.synth import synth
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich alone would double the time that --help takes
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (synth, info, preview):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fastbody {fastbody.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Synthetic human bodies, exact dimensions and renders, batched on CUDA or a CPU."""
+
+
+class _Stderr(logging.Handler):
+    """Looks standard error up each time, because a progress bar replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    logging.getLogger("fastbody").addHandler(_Stderr())
+    try:
+        app(prog_name="fastbody")
+    except (fastbody.FastbodyError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}" if named else error  # type: ignore[union-attr]
+        print(f"Error: {message}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, fastbody.UsageError) else 1)

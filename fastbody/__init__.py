@@ -1,0 +1,53 @@
+"""Synthetic human bodies, exact dimensions and renders, batched on CUDA or a CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fastbody.errors import FastbodyError, UsageError
+from fastbody.measure.names import DIMENSIONS
+
+if TYPE_CHECKING:
+    from fastbody.bodies.batch import Bodies as Bodies
+    from fastbody.bodies.batch import make_bodies as make_bodies
+    from fastbody.bodies.model import BodyModel as BodyModel
+    from fastbody.bodies.model import load_body_model as load_body_model
+    from fastbody.bodies.population import sample_bodies as sample_bodies
+    from fastbody.datasets.preview import preview_dataset as preview_dataset
+    from fastbody.datasets.reader import Dataset as Dataset
+    from fastbody.datasets.reader import open_dataset as open_dataset
+    from fastbody.datasets.synth import synthesize as synthesize
+    from fastbody.measure.dimensions import measure_bodies as measure_bodies
+    from fastbody.render.images import render_bodies as render_bodies
+    from fastbody.render.overlay import draw_dimensions as draw_dimensions
+    from fastbody.render.scene import Camera as Camera
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `import fastbody` costs neither torch nor Warp.
+_HOMES = {
+    "Bodies": "bodies.batch",
+    "BodyModel": "bodies.model",
+    "Camera": "render.scene",
+    "Dataset": "datasets.reader",
+    "draw_dimensions": "render.overlay",
+    "load_body_model": "bodies.model",
+    "make_bodies": "bodies.batch",
+    "measure_bodies": "measure.dimensions",
+    "open_dataset": "datasets.reader",
+    "preview_dataset": "datasets.preview",
+    "render_bodies": "render.images",
+    "sample_bodies": "bodies.population",
+    "synthesize": "datasets.synth",
+}
+__all__ = ["DIMENSIONS", "FastbodyError", "UsageError"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastbody' has no attribute {name!r}")
+    return getattr(import_module(f"fastbody.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Body models, poses and populations."""

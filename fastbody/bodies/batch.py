@@ -1,0 +1,108 @@
+"""A batch of bodies of one model."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy.typing as npt
+import torch
+
+from fastbody.bodies.model import BodyModel, load_body_model
+from fastbody.bodies.poses import standard_pose
+from fastbody.devices import Device, map_slices, upload
+from fastbody.errors import UsageError
+
+Values = torch.Tensor | npt.ArrayLike
+
+
+def batch_size(device: torch.device) -> int:
+    """Bodies at a time: few enough for a CPU's cache, many enough to fill a GPU."""
+    return 1024 if device.type == "cuda" else 32
+
+
+@dataclass(frozen=True, eq=False)
+class Bodies:
+    """B bodies. Index it like a tensor; meshes are made when they are first needed."""
+
+    model: BodyModel = field(repr=False)
+    sex: torch.Tensor  # int32 [B]: 0 for female, 1 for male
+    betas: torch.Tensor  # [B, k]
+    pose: torch.Tensor = field(repr=False)  # [B, J, 3], axis-angle
+
+    def __len__(self) -> int:
+        return len(self.sex)
+
+    def __getitem__(self, rows: int | slice | list[int] | torch.Tensor) -> Self:
+        index = [rows] if isinstance(rows, int) else rows
+        return replace(self, sex=self.sex[index], betas=self.betas[index], pose=self.pose[index])
+
+    def in_pose(self, pose: int | Values) -> Self:
+        """The same bodies in pose 0 or 1, or under axis-angle rotations [J, 3] or [B, J, 3]."""
+        return replace(self, pose=_rotations(pose, len(self), self.model))
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
+
+    @property
+    def faces(self) -> torch.Tensor:
+        """int32 [F, 3]."""
+        return self.model.skin.faces
+
+    @property
+    def vertices(self) -> torch.Tensor:
+        """[B, V, 3], in metres."""
+        return self._posed[0]
+
+    @property
+    def joints(self) -> torch.Tensor:
+        """[B, J, 3], in metres."""
+        return self._posed[1]
+
+    @cached_property
+    def _posed(self) -> tuple[torch.Tensor, torch.Tensor]:
+        vertices = self.betas.new_empty((len(self), self.model.vertex_count, 3))
+        joints = self.betas.new_empty(self.pose.shape)
+
+        def make(rows: slice) -> None:
+            shapes = self.model.shape(self.sex[rows], self.betas[rows])
+            vertices[rows], joints[rows] = self.model.pose(self.sex[rows], shapes, self.pose[rows])
+
+        map_slices(make, len(self), batch_size(self.device), self.device)
+        return vertices, joints
+
+
+def make_bodies(
+    betas: Values,
+    sex: Values,
+    pose: int | Values = 0,
+    *,
+    model: BodyModel | None = None,
+    device: Device = "auto",
+) -> Bodies:
+    """Make bodies from shape coefficients [B, k] and a sex each (0 for female, 1 for male).
+
+    Missing coefficients are zero. `model` is the built-in one, on `device`, unless it is given.
+    """
+    model = model or load_body_model(device)
+    betas, sex = torch.as_tensor(betas, dtype=torch.float32).detach(), torch.as_tensor(sex)
+    if betas.ndim != 2 or betas.shape[1] > model.beta_count:
+        raise UsageError(
+            f"betas must be [bodies, at most {model.beta_count}], not {list(betas.shape)}"
+        )
+    if not betas.isfinite().all():
+        raise UsageError("betas must be finite")
+    if sex.shape not in ((), (len(betas),)) or not ((sex == 0) | (sex == 1)).all():
+        raise UsageError("sex must be 0 (female) or 1 (male), once or for each body")
+    sex = upload(sex.int().expand(len(betas)).contiguous(), model.device)
+    return Bodies(model, sex, upload(betas, model.device), _rotations(pose, len(betas), model))
+
+
+def _rotations(pose: int | Values, count: int, model: BodyModel) -> torch.Tensor:
+    joints = len(model.parents)
+    values = torch.as_tensor(pose).detach()
+    if values.ndim == 0:
+        values = torch.from_numpy(standard_pose(int(values), joints))
+    if values.shape not in ((joints, 3), (count, joints, 3)) or not values.isfinite().all():
+        raise UsageError(f"a pose must be 0, 1, or finite [{joints}, 3] or [{count}, {joints}, 3]")
+    return upload(values.float(), model.device).expand(count, joints, 3)

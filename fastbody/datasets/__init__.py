@@ -1,0 +1,1 @@
+"""Datasets in Zarr: their layout, writing and reading."""

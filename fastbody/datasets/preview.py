@@ -1,0 +1,62 @@
+"""A picture of a dataset: some of its images, and its extreme bodies with their curves."""
+
+import logging
+import os
+
+import numpy as np
+from PIL import Image
+
+from fastbody.bodies.batch import make_bodies
+from fastbody.bodies.model import load_body_model
+from fastbody.bodies.skeleton import SEXES
+from fastbody.datasets.reader import Dataset, open_dataset
+from fastbody.devices import Device
+from fastbody.measure.names import DIMENSIONS
+from fastbody.render.overlay import draw_dimensions
+from fastbody.render.sheets import caption, grid
+
+COLUMNS, ROWS = 12, 2
+
+_log = logging.getLogger("fastbody")
+
+
+def preview_dataset(path: str | os.PathLike[str], *, device: Device = "auto") -> Image.Image:
+    """Return a contact sheet, above the slimmest, heaviest, shortest and tallest subjects."""
+    dataset = open_dataset(path)
+    model = load_body_model(device)
+    panels = [_contact_sheet(dataset)]
+    if dataset.attributes["body_model_hash"] != model.hash:
+        _log.warning("%s was made with another body model, so no curves are drawn.", path)
+        return panels[0]
+
+    labels = dict(zip(DIMENSIONS, dataset.read("dimensions").T, strict=True))
+    build = labels["waist_circumference"] / labels["height"]
+    titles: dict[int, list[str]] = {}
+    for title, score in (
+        ("slimmest", -build),
+        ("heaviest", build),
+        ("shortest", -labels["height"]),
+        ("tallest", labels["height"]),
+    ):
+        titles.setdefault(int(np.nanargmax(score)), []).append(title)
+    figures = []
+    for mesh, words in titles.items():
+        betas, sex, subject = (dataset.read(name, mesh) for name in ("betas", "sex", "subject"))
+        figure = draw_dimensions(make_bodies(betas[None], sex, model=model))
+        figures.append(caption(figure, f"subject {subject}, {SEXES[sex]}: {', '.join(words)}", 20))
+    return grid([*panels, grid(figures, 2)], 1)
+
+
+def _contact_sheet(dataset: Dataset) -> Image.Image:
+    """Images from all over the dataset, through every pose and view."""
+    meshes, views, *_ = dataset["image"].shape
+    count = min(COLUMNS * ROWS, meshes * views)
+    tiles = []
+    for tile in range(count):
+        mesh, view = tile * meshes // count, tile % views
+        mesh = min(mesh // 2 * 2 + tile % 2, meshes - 1) if meshes > count else mesh
+        image = Image.fromarray(dataset.read("image", (mesh, view)))
+        tiles.append(
+            caption(image, f"mesh {mesh}, {dataset.read('distance', (mesh, view)):.1f} m", 13)
+        )
+    return grid(tiles, COLUMNS)

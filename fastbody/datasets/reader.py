@@ -1,0 +1,95 @@
+"""Opens a finished dataset, and refuses any other."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from fastbody.datasets import folder as state
+from fastbody.datasets.schema import FORMAT_VERSION, stored_shards
+from fastbody.errors import FastbodyError
+from fastbody.measure.names import DIMENSIONS
+
+
+class Dataset(Mapping[str, zarr.Array]):
+    """A dataset's arrays by name. They are read when indexed: `dataset["image"][0, 1]`."""
+
+    def __init__(
+        self, path: Path, attributes: dict[str, Any], arrays: dict[str, zarr.Array]
+    ) -> None:
+        self.path, self.attributes, self._arrays = path, attributes, arrays
+
+    def __getitem__(self, name: str) -> zarr.Array:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def read(self, name: str, index: Any = slice(None)) -> np.ndarray:
+        """Read `self[name][index]`; a damaged file gets an error that names the array."""
+        try:
+            return np.asarray(self[name][index])
+        except (RuntimeError, ValueError) as error:
+            raise FastbodyError(f"{self.path / name} is damaged: {error}") from error
+
+    def summary(self) -> dict[str, Any]:
+        """What `fastbody info` prints, as plain values."""
+        firsts = self.read("pose") == 0
+        labels, sex = self.read("dimensions")[firsts], self.read("sex")[firsts]
+        statistics = {"mean": np.nanmean, "sd": np.nanstd, "min": np.nanmin, "max": np.nanmax}
+        meshes, views, *_ = self["image"].shape
+        return {
+            "path": str(self.path),
+            "meshes": meshes,
+            "images": meshes * views,
+            "women": int((sex == 0).sum()),
+            "men": int((sex == 1).sum()),
+            "bytes": sum(file.stat().st_size for file in self.path.rglob("*") if file.is_file()),
+            "arrays": {
+                name: {
+                    "shape": list(array.shape),
+                    "dtype": str(array.dtype).replace("StringDType()", "str"),
+                }
+                for name, array in self.items()
+            },
+            "dimensions_m": {
+                name: {key: float(find(column.astype(float))) for key, find in statistics.items()}
+                for name, column in zip(DIMENSIONS, labels.T, strict=True)
+            },
+            "settings": self.attributes,
+        }
+
+
+def open_dataset(path: str | os.PathLike[str]) -> Dataset:
+    """Open a dataset after checking that it is finished, of a known format, and has every shard."""
+    folder = Path(path)
+    attributes = state.finished_attributes(folder)
+    if attributes is None:
+        if begun := state.unfinished_attributes(folder):
+            raise FastbodyError(
+                f"{folder} is unfinished. Unless `fastbody synth` is still writing it, the same "
+                f"command resumes it (--n {begun.get('n')} --seed {begun.get('seed')})."
+            )
+        problem = "is not a fastbody dataset" if folder.exists() else "does not exist"
+        raise FastbodyError(f"{folder} {problem}")
+    if (version := attributes.get("format_version")) != FORMAT_VERSION:
+        raise FastbodyError(f"{folder} has format version {version}; upgrade fastbody to read it")
+    try:
+        found = dict(zarr.open_group(folder, mode="r").arrays())
+        arrays = {name: found[name] for name in attributes["arrays"]}
+    except (KeyError, TypeError, ValueError) as error:
+        raise FastbodyError(f"{folder} has damaged metadata: {error}") from error
+    for name, array in arrays.items():
+        count = -(-array.shape[0] // (array.shards or array.chunks)[0])
+        if missing := set(range(count)) - stored_shards(folder / name):
+            raise FastbodyError(
+                f"{folder / name} lacks {len(missing)} of its {count} files, which would read as "
+                "zeros. Was a copy cut short?"
+            )
+    return Dataset(folder, attributes, arrays)

@@ -1,0 +1,1 @@
+"""Cameras, lighting and rendering."""

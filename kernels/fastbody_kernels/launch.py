@@ -1,0 +1,115 @@
+"""Runs Warp kernels on torch tensors, and the few idioms that all kernels share.
+
+A kernel serves CUDA and the CPU from one source. Its thread `(row, chunk)` handles `span`
+consecutive items of a row: one on CUDA, and the whole row on a CPU, where that inner loop is what
+the compiler vectorizes. Loops are written with `while`, because Warp's `range` keeps LLVM from
+vectorizing, and hot arrays are re-wrapped with `wp.array(ptr=...)`, which makes their stride a
+constant.
+"""
+
+import functools
+import logging
+import threading
+from typing import Any
+
+import torch
+import warp as wp
+
+_log = logging.getLogger("fastbody.kernels")
+_loading = threading.Lock()
+_loaded: set[tuple[str, torch.device]] = set()
+_SLOW_LOAD = 0.7  # seconds after which loading a module must mean compiling it
+
+if wp.config.log_level == wp.LOG_INFO:  # Warp's default prints to standard output
+    wp.config.log_level = wp.LOG_WARNING
+
+
+def configure(module: str, fused: bool = True) -> None:
+    """Set a kernel module's compiler options.
+
+    Without `fused` multiply-adds, `a * b - c * d` changes only its sign when the products swap, so
+    two triangles always agree about which side of their shared edge a point is on.
+    """
+    wp.set_module_options({"enable_backward": False, "fuse_fp": fused}, module)
+
+
+def require(
+    name: str, tensor: torch.Tensor, shape: tuple[int | None, ...], dtype: torch.dtype
+) -> None:
+    """Raise unless `tensor` has this dtype and shape; None matches any size."""
+    fits = tensor.ndim == len(shape) and all(
+        wanted in (None, size) for wanted, size in zip(shape, tensor.shape, strict=True)
+    )
+    if not fits or tensor.dtype != dtype:
+        wanted = ", ".join("*" if size is None else str(size) for size in shape)
+        raise ValueError(
+            f"{name} must be {dtype} [{wanted}], not {tensor.dtype} {list(tensor.shape)}"
+        )
+
+
+def launch(kernel: Any, dim: int | tuple[int, ...], *arguments: Any) -> None:
+    """Launch on the tensors' device. Tensors that the kernel writes must be contiguous."""
+    devices = {argument.device for argument in arguments if isinstance(argument, torch.Tensor)}
+    if len(devices) != 1:
+        raise ValueError(f"tensors must share one device, not {sorted(map(str, devices))}")
+    device = devices.pop()
+    if (kernel.module.name, device) not in _loaded:
+        _load(kernel.module, device)
+    inputs = [
+        wp.from_torch(value.detach().contiguous(), parameter.type.dtype, return_ctype=True)
+        if isinstance(value, torch.Tensor)
+        else value
+        for value, parameter in zip(arguments, kernel.adj.args, strict=True)
+    ]
+    stream = _warp_stream(torch.cuda.current_stream(device)) if device.type == "cuda" else None
+    wp.launch(kernel, dim, inputs, device=str(device), stream=stream, record_tape=False)
+
+
+def launch_rows(kernel: Any, rows: int, items: int, *arguments: Any) -> None:
+    """Launch over `rows` x `items`. The kernel takes `span` before `arguments`."""
+    span = 1 if arguments[0].is_cuda else max(items, 1)
+    launch(kernel, (rows, -(-items // span)), span, *arguments)
+
+
+@functools.cache
+def _warp_stream(stream: torch.cuda.Stream) -> wp.Stream:
+    # Kept for good: dropping a wrapper unregisters the stream under every other wrapper of it.
+    return wp.stream_from_torch(stream)
+
+
+def _load(module: Any, device: torch.device) -> None:
+    """Compile or load a module once, however many threads want it."""
+    with _loading:
+        wp.init()
+        notice = threading.Timer(_SLOW_LOAD, _announce_compilation)
+        notice.start()
+        try:
+            wp.load_module(module, str(device))
+        finally:
+            notice.cancel()
+        _loaded.add((module.name, device))
+
+
+@functools.cache
+def _announce_compilation() -> None:
+    _log.warning("Compiling kernels. This happens once; later runs start at once.")
+
+
+@wp.func
+def natural(index: int) -> int:
+    """Tell the compiler that an index is not negative, which spares Warp's wrap-around."""
+    return index & 0x7FFFFFFF
+
+
+@wp.func
+def rank(value: float, index: int) -> wp.int64:
+    """Pack a value of zero or more with an index, so that one atomic picks the least or most."""
+    return (wp.int64(wp.cast(value, wp.int32)) << wp.int64(32)) | wp.int64(index)
+
+
+def unrank(ranks: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Split what `rank` packed into float32 values and int32 indices."""
+    return (ranks >> 32).int().view(torch.float32), ranks.int()
+
+
+UNRANKED = 0x7F800000_FFFFFFFF  # rank(inf, -1): where a search for the least starts

@@ -1,0 +1,174 @@
+"""Plane sections: their length, their area, and the length of a tape around them.
+
+A vertex that lies exactly on a plane counts as below it. That one rule settles every degenerate
+case: an edge in the plane is counted once, by the triangle above it, and a face in the plane never.
+"""
+
+from typing import NamedTuple
+
+import torch
+import warp as wp
+
+from fastbody_kernels.launch import configure, natural, require
+from fastbody_kernels.surfaces import Surfaces, corners, plane_axes
+
+configure(__name__, fused=False)
+
+_UNIT = 2.0**32  # sums are kept in 64-bit integers, so their order does not matter
+_DIRECTIONS = 256  # a tape is exact to (pi / _DIRECTIONS)**2 / 3, or 0.005%
+
+
+class Planes(NamedTuple):
+    """A stack of P parallel planes for each of S surfaces."""
+
+    origins: torch.Tensor  # [S, 3]
+    normals: torch.Tensor  # [S, 3], of unit length
+    offsets: torch.Tensor  # [S, P], along the normal, ascending; pad with inf
+
+
+class Sections(NamedTuple):
+    """Measures of sections, each [S, P] and summed over loops. A plane that misses gives zeros."""
+
+    lengths: torch.Tensor
+    areas: torch.Tensor  # holes count as negative; an open curve is closed through the origin
+    tapes: torch.Tensor | None  # the perimeter of the convex hull
+
+
+@wp.func
+def heights(a: wp.vec3, b: wp.vec3, c: wp.vec3, normal: wp.vec3) -> wp.vec3:
+    return wp.vec3(wp.dot(a, normal), wp.dot(b, normal), wp.dot(c, normal))
+
+
+@wp.func
+def is_cut(h: wp.vec3) -> bool:
+    """Whether the plane passes through a triangle whose corners are `h` above it."""
+    above = int(h[0] > 0.0) + int(h[1] > 0.0) + int(h[2] > 0.0)
+    return above % 3 != 0
+
+
+@wp.func
+def _crossing(below: wp.vec3, above: wp.vec3, depth: float, height: float) -> wp.vec3:
+    return below + (above - below) * (depth / (depth - height))
+
+
+@wp.func
+def cut_face(a: wp.vec3, b: wp.vec3, c: wp.vec3, h: wp.vec3) -> tuple[wp.vec3, wp.vec3, int]:
+    """Return a cut triangle's segment, and the edge (ab, bc, ca) on which it ends.
+
+    Segments run counter-clockwise about the plane's normal, around the inside of the surface.
+    """
+    up0, up1, up2 = int(h[0] > 0.0), int(h[1] > 0.0), int(h[2] > 0.0)
+    falling = (up1 & ~up2) + 2 * (up2 & ~up0)
+    rising = (up2 & ~up1) + 2 * (up0 & ~up2)
+    points = wp.matrix_from_rows(a, b, c)
+    i, j = wp.where(falling == 2, 0, falling + 1), wp.where(rising == 2, 0, rising + 1)
+    start = _crossing(points[i], points[falling], h[i], h[falling])
+    end = _crossing(points[rising], points[j], h[rising], h[j])
+    return start, end, rising
+
+
+@wp.kernel
+def _measure(
+    span: int,
+    vertices: wp.array[wp.vec3],
+    faces: wp.array[wp.vec3i],
+    ranges: wp.array[wp.vec3i],
+    origins: wp.array[wp.vec3],
+    normals: wp.array[wp.vec3],
+    offsets: wp.array2d[float],
+    windows: wp.array[wp.vec2],
+    compass: wp.array2d[float],
+    sums: wp.array3d[wp.int64],
+    reaches: wp.array3d[float],
+) -> None:
+    surface, chunk = wp.tid()
+    extent = ranges[surface]
+    origin = origins[surface]
+    normal = normals[surface]
+    levels = offsets[surface]
+    totals = sums[surface]
+    window = windows[surface]
+    u, v = plane_axes(normal)
+    cosines = wp.array(ptr=compass[0].ptr, shape=(_DIRECTIONS,), dtype=float)
+    sines = wp.array(ptr=compass[1].ptr, shape=(_DIRECTIONS,), dtype=float)
+    face = chunk * span
+    end = wp.min(face + span, extent[2])
+    while face < end:
+        a, b, c = corners(vertices, faces, extent, face)
+        face += 1
+        a, b, c = a - origin, b - origin, c - origin
+        h = heights(a, b, c, normal)
+        low, high = wp.min(h), wp.max(h)
+        if int(high > window[0]) & int(low <= window[1]) == 0:
+            continue
+        plane, left = int(0), levels.shape[0]
+        while left > 1:  # a branch-free search for the first plane at or above the lowest corner
+            half = left >> 1
+            plane += half * int(levels[natural(plane + half - 1)] < low)
+            left -= half
+        while plane < levels.shape[0] and levels[plane] < high:
+            p, q, _edge = cut_face(a, b, c, h - wp.vec3(levels[plane]))
+            wp.atomic_add(totals, plane, 0, wp.int64(wp.length(q - p) * _UNIT))
+            wp.atomic_add(totals, plane, 1, wp.int64(wp.dot(wp.cross(p, q - p), normal) * _UNIT))
+            if reaches.shape[2] > 0:
+                row = reaches[surface, plane]
+                reach = wp.array(ptr=row.ptr, shape=(_DIRECTIONS,), dtype=float)
+                pu, pv, qu, qv = wp.dot(p, u), wp.dot(p, v), wp.dot(q, u), wp.dot(q, v)
+                k = int(0)
+                while k < _DIRECTIONS:
+                    far = wp.max(pu * cosines[k] + pv * sines[k], qu * cosines[k] + qv * sines[k])
+                    wp.atomic_max(reach, k, far)
+                    k += 1
+            plane += 1
+
+
+def measure_sections(surfaces: Surfaces, planes: Planes, *, tapes: bool = False) -> Sections:
+    """Cut each surface by its stack of planes. Each triangle visits only the planes that it spans.
+
+    A tape comes from Cauchy's formula: a convex hull's perimeter is the integral of its reach over
+    all directions. So it needs no ordered loop, and bridges holes and separate loops as a tape does.
+    """
+    origins, normals, offsets = planes
+    surfaces.require_points(origins=origins, normals=normals)
+    require("offsets", offsets, (len(surfaces), None), torch.float32)
+    windows = torch.stack([offsets[:, 0], offsets.nan_to_num(posinf=-torch.inf).amax(1)], dim=1)
+    angles = torch.arange(_DIRECTIONS, device=offsets.device) * (2 * torch.pi / _DIRECTIONS)
+    compass = torch.stack([angles.cos(), angles.sin()])
+    sums = offsets.new_zeros((*offsets.shape, 2), dtype=torch.int64)
+    reaches = offsets.new_full((*offsets.shape, _DIRECTIONS * tapes), -torch.inf)
+    surfaces.launch(_measure, *planes, windows, compass, sums, reaches)
+    lengths, doubled_areas = (sums / _UNIT).float().unbind(2)
+    hulls = (reaches.mean(2) * (2 * torch.pi)).clamp(min=0) if tapes else None
+    return Sections(lengths, doubled_areas / 2, hulls)
+
+
+@wp.kernel
+def _segments(
+    span: int,
+    vertices: wp.array[wp.vec3],
+    faces: wp.array[wp.vec3i],
+    ranges: wp.array[wp.vec3i],
+    origins: wp.array[wp.vec3],
+    normals: wp.array[wp.vec3],
+    segments: wp.array3d[wp.vec3],
+) -> None:
+    surface, chunk = wp.tid()
+    extent = ranges[surface]
+    origin = origins[surface]
+    for face in range(chunk * span, wp.min(chunk * span + span, extent[2])):
+        a, b, c = corners(vertices, faces, extent, face)
+        h = heights(a - origin, b - origin, c - origin, normals[surface])
+        if is_cut(h):
+            p, q, _edge = cut_face(a, b, c, h)
+            segments[surface, face, 0] = p
+            segments[surface, face, 1] = q
+
+
+def section_segments(
+    surfaces: Surfaces, origins: torch.Tensor, normals: torch.Tensor
+) -> torch.Tensor:
+    """Cut each surface by one plane. Returns each face's segment [S, F, 2, 3], NaN where uncut."""
+    surfaces.require_points(origins=origins, normals=normals)
+    segments = origins.new_full((len(surfaces), surfaces.most_faces, 2, 3), torch.nan)
+    surfaces.launch(_segments, origins, normals, segments)
+    return segments

@@ -1,0 +1,1 @@
+"""Bakes the built-in body models from Anny. Users never run this."""

@@ -1,0 +1,106 @@
+"""Writes fastbody/bodies/models/{female,male}.npz. Run `python -m tools.bake`."""
+
+from pathlib import Path
+from typing import Any
+
+import anny
+import numpy as np
+import torch
+import trimesh
+
+from fastbody.bodies.skeleton import PARENTS, SEXES, Joint
+from tools.bake import rig, shapes, topology
+
+OUT = Path(__file__).parents[2] / "fastbody" / "bodies" / "models"
+VERTICES, COMPONENTS, SAMPLES, BATCH = 7000, 64, 1500, 100
+DETAILED = [j for j in Joint if j.name.endswith(("HEAD", "WRIST", "HAND", "ANKLE", "FOOT"))]
+
+
+def surface_and_weights(source: Any) -> tuple[topology.Topology, np.ndarray]:
+    """Build the shared surface and its skinning weights [V, 24]."""
+    points = source()["rest_vertices"][0].numpy()
+    bone_weights = np.zeros((len(points), source.bone_count))
+    rows = np.arange(len(points))[:, None]
+    np.add.at(
+        bone_weights, (rows, source.vertex_bone_indices.numpy()), source.vertex_bone_weights.numpy()
+    )
+    listed = Path(anny.__path__[0]) / "data" / "template_mesh_internal_cavities.pth"
+    cavity = np.isin(
+        source.base_mesh_vertex_indices, torch.load(listed, weights_only=True)["vertex_indices"]
+    )
+    detail = rig.skinning_weights(bone_weights, source.bone_labels)[:, DETAILED].sum(1) > 0.8
+    surface = topology.build(points, source.faces.numpy(), cavity, detail, VERTICES)
+    weights = surface.mixture @ bone_weights
+    return surface, rig.skinning_weights(weights, source.bone_labels)
+
+
+def shape_space(
+    wide: np.ndarray, ordinary: np.ndarray, faces: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a template [V, 3] and directions [V, 3, COMPONENTS].
+
+    The directions span the wide sample's principal components, weighted by skin area. They are
+    then turned and scaled so that standard normal coefficients give the ordinary sample.
+    """
+    template = ordinary.mean(0)
+    area = np.bincount(faces.ravel(), trimesh.triangles.area(template[faces]).repeat(3))
+    metric = np.sqrt(area / area.sum()).repeat(3)
+    spread = (wide - template).reshape(len(wide), -1) * metric
+    power, mix = np.linalg.eigh(spread @ spread.T)
+    basis = (mix[:, -COMPONENTS:] / np.sqrt(power[-COMPONENTS:])).T @ spread
+    left_out = np.sqrt(power[:-COMPONENTS].sum() / len(wide))
+    print(f"  left out of the wide sample: {1000 * left_out:.2f} mm RMS")
+
+    scores = (ordinary - template).reshape(len(ordinary), -1) * metric @ basis.T
+    _, sizes, turn = np.linalg.svd(scores / np.sqrt(len(scores)), full_matrices=False)
+    directions = sizes[:, None] * turn @ basis
+    directions *= np.sign(directions @ (template.ravel() * metric))[:, None]  # positive is larger
+    return template, (directions / metric).T.reshape(-1, 3, COMPONENTS)
+
+
+def main() -> None:
+    source = anny.Anny(
+        topology="anny-quads",
+        local_changes="all",
+        phenotypes="all",
+        extrapolate_phenotypes=True,
+        skinning_method="lbs",
+    )
+    surface, weights = surface_and_weights(source)
+
+    def sample(sex: str, wide: bool) -> tuple[np.ndarray, np.ndarray]:
+        rng = np.random.default_rng([SEXES.index(sex), wide])
+        bodies = [
+            rig.t_pose(surface.mixture @ vertices, heads, source.bone_labels, weights)
+            for _ in range(SAMPLES // BATCH)
+            for vertices, heads in zip(
+                *map(rig.to_smpl_axes, shapes.draw(source, sex, BATCH, wide, rng)), strict=True
+            )
+        ]
+        vertices, joints = map(np.stack, zip(*bodies, strict=True))
+        height = np.ptp(vertices[..., 1], axis=1)
+        litres = [
+            1000 * trimesh.Trimesh(v, surface.faces, process=False).volume for v in vertices[:300]
+        ]
+        bmi = np.percentile(litres / height[:300] ** 2, [0, 16, 50, 84, 100]).round(1)
+        print(f"{sex}, {'wide' if wide else 'ordinary'}: BMI percentiles 0, 16, 50, 84, 100: {bmi}")
+        return vertices, joints
+
+    for sex in SEXES:
+        wide, joints = sample(sex, wide=True)
+        template, directions = shape_space(wide, sample(sex, wide=False)[0], surface.faces)
+        regressor = rig.joint_regressor(wide[:200], joints[:200], surface.mirror)
+        np.savez_compressed(
+            OUT / f"{sex}.npz",
+            v_template=template.astype(np.float32),
+            f=surface.faces.astype(np.uint32),
+            shapedirs=directions.astype(np.float16),
+            posedirs=np.zeros((len(template), 3, 9 * (len(Joint) - 1)), np.float16),
+            J_regressor=regressor.astype(np.float32),
+            weights=weights.astype(np.float32),
+            kintree_table=np.array([PARENTS, range(len(Joint))]),
+        )
+
+
+if __name__ == "__main__":
+    main()
