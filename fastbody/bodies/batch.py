@@ -17,7 +17,7 @@ Values = torch.Tensor | npt.ArrayLike
 
 def batch_size(device: torch.device) -> int:
     """Bodies at a time: few enough for a CPU's cache, many enough to fill a GPU."""
-    return 1024 if device.type == "cuda" else 32
+    return 1024 if device.type == "cuda" else 128
 
 
 @dataclass(frozen=True, eq=False)

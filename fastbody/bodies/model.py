@@ -73,10 +73,11 @@ class BodyModel:
         pose_directions = with_joints(both("posedirs"), joints_follow=False) if corrected else None
         most = int((weights != 0).sum(2).max())
         influences = weights.abs().argsort(dim=2, descending=True, stable=True)[..., :most]
+        rest, count = templates.cpu().mean(0).view(-1, 3).numpy(), weights.shape[1]
         model = cls(
             name,
             digest.hexdigest(),
-            Skin.build(faces, weights.mean(0).numpy(), parents, target),
+            Skin.build(faces, rest[:count], rest[count:], weights.mean(0).numpy(), parents, target),
             torch.from_numpy(parents).to(target),
             templates,
             shape_directions,

@@ -1,4 +1,4 @@
-"""A body model's triangles, and the regions that its skinning weights mark out."""
+"""A body model's triangles, and the regions in which each measure looks."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,53 +12,75 @@ from fastbody_kernels.lighting import Fans, vertex_fans
 
 # Skin is arm only where the arm holds most of its weight, so the trunk keeps its whole armpit.
 ARM_SHARE = 0.6
+# How far from a joint its landmarks can lie, as a share of the template's height.
+REACH = {"PELVIS": 0.12, "SHOULDER": 0.1, "ELBOW": 0.05, "WRIST": 0.03}
 
 
 @dataclass(frozen=True, eq=False)
 class Skin:
-    """Faces are int32 [F, 3]. Pairs are (left, right)."""
+    """Sets of faces, each int32 [F, 3]."""
 
     faces: torch.Tensor
-    neighbours: torch.Tensor
     fans: Fans
-    trunk: torch.Tensor  # from the knees to the neck, without the arms
-    shoulders: tuple[torch.Tensor, torch.Tensor]  # the trunk and neck, with one upper arm
-    arms: tuple[torch.Tensor, torch.Tensor]  # without the fingers
+    trunk: torch.Tensor  # from the thighs to the shoulders, without the arms
+    around: dict[Joint, torch.Tensor]  # near the pelvis, and each shoulder, elbow and wrist
+    arc_regions: tuple[torch.Tensor, ...]  # the upper back, the left arm and the right arm
+    arc_neighbours: torch.Tensor  # of those three, one after another
 
     @classmethod
     def build(
-        cls, faces: np.ndarray, weights: np.ndarray, parents: np.ndarray, device: torch.device
+        cls,
+        faces: np.ndarray,
+        template: np.ndarray,
+        joints: np.ndarray,
+        weights: np.ndarray,
+        parents: np.ndarray,
+        device: torch.device,
     ) -> Self:
-        """`weights` is [V, J]. No vertex number is assumed, so any topology serves."""
-        shares = weights[faces].mean(1)
+        """Regions come from the T-pose `template`, its `joints` and the skinning `weights` [V, J].
 
-        def below(*roots: int) -> np.ndarray:
-            """Each face's weight on these joints and all that hang from them."""
-            limb = set(roots)
+        No vertex number is assumed, so any topology serves.
+        """
+        shares, centres, height = (
+            weights[faces].mean(1),
+            template[faces].mean(1),
+            np.ptp(template[:, 1]),
+        )
+
+        def weight_from(root: Joint) -> np.ndarray:
+            """Each face's weight on a joint and all that hang from it."""
+            limb = [int(root)]
             for joint in range(1, len(parents)):
-                if parents[joint] in limb:
-                    limb.add(joint)
-            return shares[:, sorted(limb)].sum(1)
+                limb += [joint] * (parents[joint] in limb)
+            return shares[:, limb].sum(1)
 
         def on_device(array: np.ndarray) -> torch.Tensor:
             return torch.from_numpy(array).to(device)
 
-        def side(name: str) -> tuple[torch.Tensor, torch.Tensor]:
-            shoulder, elbow, wrist = (Joint[f"{name}_{j}"] for j in ("SHOULDER", "ELBOW", "WRIST"))
-            arm, fingers = below(shoulder) > ARM_SHARE, below(wrist) - shares[:, wrist] > 0.5
-            upper_body = core & (below(Joint.SPINE1) > 0.5)
-            upper_arm = arm & (below(elbow) < 0.5)
-            return on_device(faces[upper_body | upper_arm]), on_device(faces[arm & ~fingers])
-
-        core = (below(Joint.LEFT_SHOULDER, Joint.RIGHT_SHOULDER) <= ARM_SHARE) & (
-            below(Joint.HEAD, Joint.LEFT_KNEE, Joint.RIGHT_KNEE) < 0.9
+        around = {
+            joint: np.linalg.norm(centres - joints[joint], axis=1) < REACH[kind] * height
+            for joint in Joint
+            if (kind := joint.name.rpartition("_")[2]) in REACH
+        }
+        around[Joint.PELVIS] &= np.abs(centres[:, 0] - joints[Joint.PELVIS, 0]) < 0.03 * height
+        shoulders = Joint.LEFT_SHOULDER, Joint.RIGHT_SHOULDER
+        arms = [weight_from(shoulder) > ARM_SHARE for shoulder in shoulders]
+        level, core = centres[:, 1], ~(arms[0] | arms[1])
+        thigh, neck = joints[Joint.LEFT_HIP, 1] - 0.08 * height, joints[Joint.NECK, 1]
+        back = (
+            core & (level > joints[Joint.SPINE3, 1]) | around[shoulders[0]] | around[shoulders[1]]
         )
-        shoulders, arms = zip(side("LEFT"), side("RIGHT"), strict=True)
+        back &= (level < joints[Joint.HEAD, 1]) | (centres[:, 2] < joints[Joint.HEAD, 2])
+        fingers = np.abs(centres[:, 0]) > joints[Joint.LEFT_WRIST, 0] + 0.03 * height
+        regions = [
+            back,
+            *(arm & ~fingers | around[j] for arm, j in zip(arms, shoulders, strict=True)),
+        ]
         return cls(
             on_device(faces),
-            on_device(face_neighbours(faces)),
             Fans(*map(on_device, vertex_fans(faces, len(weights)))),
-            on_device(faces[core]),
-            (shoulders[0], shoulders[1]),
-            (arms[0], arms[1]),
+            on_device(faces[core & (level > thigh) & (level < neck)]),
+            {joint: on_device(faces[near]) for joint, near in around.items()},
+            tuple(on_device(faces[region]) for region in regions),
+            on_device(np.concatenate([face_neighbours(faces[region]) for region in regions])),
         )

@@ -48,13 +48,13 @@ def preview_dataset(path: str | os.PathLike[str], *, device: Device = "auto") ->
 
 
 def _contact_sheet(dataset: Dataset) -> Image.Image:
-    """Images from all over the dataset, through every pose and view."""
+    """Images of meshes from all over the dataset, through every view in turn."""
     meshes, views, *_ = dataset["image"].shape
     count = min(COLUMNS * ROWS, meshes * views)
+    meshes_shown = np.sort(np.resize(np.random.default_rng(0).permutation(meshes), count))
     tiles = []
     for tile in range(count):
-        mesh, view = tile * meshes // count, tile % views
-        mesh = min(mesh // 2 * 2 + tile % 2, meshes - 1) if meshes > count else mesh
+        mesh, view = meshes_shown[tile], tile % views
         image = Image.fromarray(dataset.read("image", (mesh, view)))
         tiles.append(
             caption(image, f"mesh {mesh}, {dataset.read('distance', (mesh, view)):.1f} m", 13)

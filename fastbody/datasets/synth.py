@@ -15,7 +15,6 @@ import torch
 
 import fastbody
 from fastbody import randomness
-from fastbody.bodies.batch import batch_size
 from fastbody.bodies.model import BodyModel, load_body_model
 from fastbody.bodies.population import sample_bodies
 from fastbody.bodies.poses import POSES
@@ -186,17 +185,13 @@ class Recipe:
         size = self.camera.size
         images = cameras.new_empty((len(distances), VIEWS, size, size), dtype=torch.uint8)
 
-        dimensions, vertices, step = [], [], batch_size(device)
-        for first in range(0, len(bodies), step):
-            zero, one = standard_meshes(bodies[first : first + step])
-            dimensions.append(measure_meshes(zero, one, self.model.skin).values)
-            posed = torch.stack([zero.vertices, one.vertices], dim=1).flatten(0, 1)
-            own = slice(first * poses, (first + step) * poses)
-            self._renderer.draw(posed, cameras[own], images[own])
-            vertices += [posed] * self.meshes
+        zero, one = standard_meshes(bodies)
+        dimensions = measure_meshes(zero, one, self.model.skin).values
+        vertices = torch.stack([zero.vertices, one.vertices], dim=1).flatten(0, 1)
+        self._renderer.draw(vertices, cameras, images)
 
         per_subject = {
-            "dimensions": torch.cat(dimensions),
+            "dimensions": dimensions,
             "sex": bodies.sex.byte(),
             "betas": bodies.betas,
         }
@@ -205,7 +200,7 @@ class Recipe:
         made |= {"subject": numbers // poses, "pose": (numbers % poses).byte()}
         made |= {"image": images, "distance": distances}
         if self.meshes:
-            made["vertices"] = torch.cat(vertices)
+            made["vertices"] = vertices
         return {name: values[: len(rows)] for name, values in made.items()}
 
     def _distances(self, subjects: range) -> np.ndarray:

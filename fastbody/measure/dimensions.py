@@ -17,9 +17,14 @@ from fastbody_kernels.sections import Planes, measure_sections, section_segments
 from fastbody_kernels.surfaces import Surfaces
 
 STEP = 0.005  # metres between the sections of a band
-MOST_STEPS = 128  # a band of more than 0.63 m is searched in longer steps
+MOST_STEPS = 160  # a trunk of more than 0.77 m is searched in longer steps
 ARMPIT_PATCH = 0.03  # its radius, as a share of the height
 SHOULDER_FRONT = 0.65  # of the height
+
+# Slices, because a list of indices would have to be copied to the device.
+_PELVIS = slice(Joint.PELVIS, Joint.PELVIS + 1)
+_SHOULDERS = slice(Joint.LEFT_SHOULDER, Joint.RIGHT_SHOULDER + 1)
+_ARM_JOINTS = slice(Joint.LEFT_SHOULDER, Joint.RIGHT_WRIST + 1)
 
 
 class Meshes(NamedTuple):
@@ -58,14 +63,17 @@ def measure_meshes(zero: Meshes, one: Meshes, skin: Skin, curves: bool = False) 
     """Measure subjects from their meshes in both poses. A dimension that has no curve is NaN."""
     low, high = bounds(zero.vertices)
     height = high[:, 1] - low[:, 1]
-    girths, levels = _girths(zero, skin, height)
+    crotch = _leave(one, skin, _PELVIS, -_axis(1, one.joints[:, _PELVIS]))[:, 0]
+    girths, levels = _girths(zero, skin, crotch[:, 1], _armpit_level(zero, skin, height))
     box = bounds(one.vertices)
     starts, ends, normals = _arc_planes(one, skin, box)
-    whole = Surfaces.shared(one.vertices, skin.faces).repeat(3)
+    regions = Surfaces.shared(one.vertices, *skin.arc_regions)
     arcs = measure_arcs(
-        whole, skin.neighbours, *(x.flatten(0, 1) for x in (starts, ends, normals)), segments=curves
+        regions,
+        skin.arc_neighbours,
+        *(x.flatten(0, 1) for x in (starts, ends, normals)),
+        segments=curves,
     )
-    crotch = _leave(one, [skin.trunk], one.joints[:, :1], -_axis(1, one.joints[:, :1]))[:, 0]
 
     girth_names = "pelvis_circumference", "waist_circumference", "chest_circumference"
     arc_names = "shoulder_width", "left_arm_length", "right_arm_length"
@@ -79,7 +87,7 @@ def measure_meshes(zero: Meshes, one: Meshes, skin: Skin, curves: bool = False) 
         rings = section_segments(trunks, up * levels.view(-1, 1), up)
         drawn |= zip(girth_names, rings.unflatten(0, (-1, 3)).unbind(1), strict=True)
         drawn |= zip(arc_names, arcs.segments.unflatten(0, (-1, 3)).unbind(1), strict=True)
-        drawn["height"] = _plumb_line(high * _axis(1, high), height)
+        drawn["height"] = _plumb_line(high * _axis(1, high) + 0.4 * _axis(0, high), height)
         drawn["inseam"] = _plumb_line(crotch, values["inseam"])
     return Measured(torch.stack([values[name] for name in DIMENSIONS], dim=1), drawn)
 
@@ -99,45 +107,53 @@ def _plumb_line(top: torch.Tensor, length: torch.Tensor) -> torch.Tensor:
     return torch.stack([top, top - _axis(1, top) * length[:, None]], dim=1)[:, None]
 
 
-def _leave(
-    meshes: Meshes, parts: list[torch.Tensor], origins: torch.Tensor, directions: torch.Tensor
-) -> torch.Tensor:
-    """Where rays [B, parts, 3] first leave the skin of their own part."""
-    surfaces = Surfaces.shared(meshes.vertices, *parts)
-    hits, _ = first_hits(surfaces, origins.flatten(0, 1), directions.flatten(0, 1), leaving=True)
-    return hits.view(origins.shape)
+def _around(meshes: Meshes, skin: Skin, joints: slice) -> Surfaces:
+    return Surfaces.shared(meshes.vertices, *(skin.around[joint] for joint in list(Joint)[joints]))
+
+
+def _leave(meshes: Meshes, skin: Skin, joints: slice, directions: torch.Tensor) -> torch.Tensor:
+    """Where rays [B, joints, 3] first leave their own joint's skin, even if another part overlaps."""
+    rays = meshes.joints[:, joints].flatten(0, 1), directions.flatten(0, 1)
+    return first_hits(_around(meshes, skin, joints), *rays, leaving=True)[0].view(directions.shape)
 
 
 def _armpit_level(zero: Meshes, skin: Skin, height: torch.Tensor) -> torch.Tensor:
     """The height [B] of the lower armpit."""
-    shoulders = zero.joints[:, Joint.LEFT_SHOULDER : Joint.RIGHT_SHOULDER + 1]
+    shoulders = zero.joints[:, _SHOULDERS]
     directions = 0.25 * _outward(shoulders) - _axis(1, shoulders)
-    hits = _leave(zero, [*skin.shoulders], shoulders, directions)
-    patches = Surfaces.shared(zero.vertices, *skin.shoulders)
+    hits = _leave(zero, skin, _SHOULDERS, directions)
+    patches = _around(zero, skin, _SHOULDERS)
     radii = (ARMPIT_PATCH * height)[:, None].expand(-1, 2).flatten()
     return lowest_in_ball(patches, hits.flatten(0, 1), radii).view(-1, 2).amin(1)
 
 
-def _girths(zero: Meshes, skin: Skin, height: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _girths(
+    zero: Meshes, skin: Skin, crotch: torch.Tensor, armpit: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
     """The pelvis, waist and chest [B, 3], and the heights at which they lie."""
     y = zero.joints[..., 1]
     hips = (y[:, Joint.LEFT_HIP] + y[:, Joint.RIGHT_HIP]) / 2
-    armpit = _armpit_level(zero, skin, height)
+    hips = hips.fmax(crotch + STEP)  # lower down, a section would be the two thighs
     ends = torch.stack([hips, y[:, Joint.PELVIS], y[:, Joint.SPINE1], armpit], dim=1)
-    bottom, top = ends[:, :-1, None], ends[:, 1:, None]
-    step = ((top - bottom) / (MOST_STEPS - 2)).clamp(min=STEP)
-    ladder = bottom + step * torch.arange(MOST_STEPS, device=y.device)
-    levels = torch.where(ladder - step < top, ladder.minimum(top), torch.inf)
+    ends = ends.nan_to_num(-1e3, posinf=-1e3).cummax(1).values
 
-    trunks = Surfaces.shared(zero.vertices, skin.trunk).repeat(3)
-    up = _axis(1, y.new_empty((len(trunks), 3)))
-    planes = Planes(torch.zeros_like(up), up, levels.flatten(0, 1))
-    lengths = measure_sections(trunks, planes).lengths.view(levels.shape)
-    scores = lengths.clone()
-    scores[:, 1].neg_()  # the waist is the shortest; the others are the longest
-    best = scores.masked_fill(lengths == 0, -torch.inf).argmax(2, keepdim=True)
-    girths = lengths.gather(2, best)[..., 0]
-    return girths.masked_fill(girths == 0, torch.nan), levels.gather(2, best)[..., 0]
+    # One ladder of planes climbs through all three bands, and starts anew at each band's end.
+    step = ((ends[:, 3:] - ends[:, :1]) / (MOST_STEPS - 5)).clamp(min=STEP)
+    marks = F.pad((ends.diff(dim=1) / step).ceil().cumsum(1), (1, 0))  # the rung at each end
+    rungs = torch.arange(MOST_STEPS, dtype=y.dtype, device=y.device).repeat(len(y), 1)
+    band = torch.searchsorted(marks, rungs, right=True) - 1
+    levels = ends.gather(1, band) + step * (rungs - marks.gather(1, band))
+    levels.masked_fill_(rungs > marks[:, 3:], torch.inf)
+
+    up = _axis(1, ends[:, :3])
+    planes = Planes(torch.zeros_like(up), up, levels)
+    lengths = measure_sections(Surfaces.shared(zero.vertices, skin.trunk), planes).lengths
+    outside = (rungs[:, None] < marks[:, :3, None]) | (rungs[:, None] > marks[:, 1:, None])
+    scores = torch.stack([lengths, -lengths, lengths], dim=1)  # the waist is the shortest
+    best = scores.masked_fill_(outside, -torch.inf).argmax(2)
+    girths = lengths.gather(1, best)
+    girths[:, 2].masked_fill_(~armpit.isfinite(), torch.nan)
+    return girths, levels.gather(1, best)
 
 
 def _arc_planes(
@@ -145,12 +161,12 @@ def _arc_planes(
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """The start, end and normal [B, 3, 3] of the shoulder arc and of both arms."""
     low, high = box
-    joints = one.joints[:, Joint.LEFT_SHOULDER : Joint.RIGHT_WRIST + 1]
+    joints = one.joints[:, _ARM_JOINTS]
     directions = _outward(joints)
     directions[:, :2, 0] = 0
     directions[:, :2, 1] = high[:, None, 1] - joints[:, :2, 1]
     directions[:, :2, 2] = low[:, None, 2] - joints[:, :2, 2]
-    landmarks = _leave(one, [*skin.shoulders, *skin.arms, *skin.arms], joints, directions)
+    landmarks = _leave(one, skin, _ARM_JOINTS, directions)
     shoulders, elbows, wrists = landmarks.split(2, dim=1)
 
     left, right = shoulders.unbind(1)

@@ -7,8 +7,8 @@ import torch
 import warp as wp
 
 from fastbody_kernels.launch import UNRANKED, configure, launch, rank, require
-from fastbody_kernels.sections import cut_face, heights, is_cut
-from fastbody_kernels.surfaces import Surfaces, corners
+from fastbody_kernels.sections import cut_face, is_cut
+from fastbody_kernels.surfaces import Surfaces, corners, heights
 
 configure(__name__, fused=False)
 
@@ -53,7 +53,7 @@ def _find_ends(
     last = wp.min(face + span, extent[2])
     while face < last:
         a, b, c = corners(vertices, faces, extent, face)
-        h = heights(a - start, b - start, c - start, normal)
+        h = heights(a, b, c, start, normal)
         if is_cut(h):
             p, q, _edge = cut_face(a, b, c, h)
             wp.atomic_min(nearest, surface, 0, rank(wp.length(_closest(p, q, start) - start), face))
@@ -83,7 +83,7 @@ def _walk(
     face, step, length = int(first), int(0), float(0.0)
     while face >= 0 and step <= extent[2]:
         a, b, c = corners(vertices, faces, extent, face)
-        p, q, edge = cut_face(a, b, c, heights(a - start, b - start, c - start, normal))
+        p, q, edge = cut_face(a, b, c, heights(a, b, c, start, normal))
         stop, along = _closest(p, q, end), q - p
         if step == 0:
             p = _closest(p, q, start)

@@ -81,15 +81,19 @@ def _lowest_in_ball(
     extent = ranges[surface]
     centre = centres[surface]
     radius = radii[surface]
+    best = float(wp.inf)
     face = chunk * span
     end = wp.min(face + span, extent[2])
     while face < end:
         a, b, c = corners(vertices, faces, extent, face)
-        reach = wp.length_sq(b - a) + wp.length_sq(c - a) + radius * radius
-        if wp.length_sq(a - centre) <= 2.0 * reach:
-            least = _lowest_on_face(a - centre, b - centre, c - centre, radius)
-            wp.atomic_min(lowest, surface, centre[1] + least)
+        if int(a[1] < best) | int(b[1] < best) | int(c[1] < best):
+            reach = wp.length_sq(b - a) + wp.length_sq(c - a) + radius * radius
+            if wp.length_sq(a - centre) <= 2.0 * reach:
+                least = _lowest_on_face(a - centre, b - centre, c - centre, radius)
+                best = wp.min(best, centre[1] + least)
         face += 1
+    if best < wp.inf:
+        wp.atomic_min(lowest, surface, best)
 
 
 def lowest_in_ball(surfaces: Surfaces, centres: torch.Tensor, radii: torch.Tensor) -> torch.Tensor:

@@ -4,7 +4,7 @@ import torch
 import warp as wp
 
 from fastbody_kernels.launch import UNRANKED, configure, rank, unrank
-from fastbody_kernels.surfaces import Surfaces, corners, edge_weights, plane_axes
+from fastbody_kernels.surfaces import Surfaces, corners, edge_weights, heights, plane_axes
 
 configure(__name__, fused=False)
 
@@ -25,20 +25,22 @@ def _cast(
     origin = origins[surface]
     direction = directions[surface]
     u, v = plane_axes(direction)
-    across = wp.matrix_from_rows(u, v)
     face = chunk * span
     end = wp.min(face + span, extent[2])
     while face < end:
         a, b, c = corners(vertices, faces, extent, face)
-        a, b, c = a - origin, b - origin, c - origin
-        w = edge_weights(across @ a, across @ b, across @ c)
-        # Edges count on both sides, so a ray along a seam cannot slip through.
-        exits = int(w[0] >= 0.0) & int(w[1] >= 0.0) & int(w[2] >= 0.0)
-        enters = int(w[0] <= 0.0) & int(w[1] <= 0.0) & int(w[2] <= 0.0)
-        if (exits ^ enters) & (exits | int(not leaving)):
-            distance = wp.dot(a * w[0] + b * w[1] + c * w[2], direction) / (w[0] + w[1] + w[2])
-            if distance >= 0.0:
-                wp.atomic_min(nearest, surface, rank(wp.abs(distance), face))
+        y = heights(a, b, c, origin, v)
+        # Only a triangle that touches a plane through the ray can be hit.
+        if int(y[0] * y[1] <= 0.0) | int(y[0] * y[2] <= 0.0):
+            x = heights(a, b, c, origin, u)
+            w = edge_weights(wp.vec2(x[0], y[0]), wp.vec2(x[1], y[1]), wp.vec2(x[2], y[2]))
+            # Edges count on both sides, so a ray along a seam cannot slip through.
+            exits = int(w[0] >= 0.0) & int(w[1] >= 0.0) & int(w[2] >= 0.0)
+            enters = int(w[0] <= 0.0) & int(w[1] <= 0.0) & int(w[2] <= 0.0)
+            if (exits ^ enters) & (exits | int(not leaving)):
+                distance = wp.dot(w, heights(a, b, c, origin, direction)) / (w[0] + w[1] + w[2])
+                if distance >= 0.0:
+                    wp.atomic_min(nearest, surface, rank(wp.abs(distance), face))
         face += 1
 
 

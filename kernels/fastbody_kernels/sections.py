@@ -10,7 +10,7 @@ import torch
 import warp as wp
 
 from fastbody_kernels.launch import configure, natural, require
-from fastbody_kernels.surfaces import Surfaces, corners, plane_axes
+from fastbody_kernels.surfaces import Surfaces, corners, heights, plane_axes
 
 configure(__name__, fused=False)
 
@@ -35,15 +35,10 @@ class Sections(NamedTuple):
 
 
 @wp.func
-def heights(a: wp.vec3, b: wp.vec3, c: wp.vec3, normal: wp.vec3) -> wp.vec3:
-    return wp.vec3(wp.dot(a, normal), wp.dot(b, normal), wp.dot(c, normal))
-
-
-@wp.func
 def is_cut(h: wp.vec3) -> bool:
     """Whether the plane passes through a triangle whose corners are `h` above it."""
     above = int(h[0] > 0.0) + int(h[1] > 0.0) + int(h[2] > 0.0)
-    return above % 3 != 0
+    return (above + 1) & 2 != 0
 
 
 @wp.func
@@ -67,6 +62,26 @@ def cut_face(a: wp.vec3, b: wp.vec3, c: wp.vec3, h: wp.vec3) -> tuple[wp.vec3, w
     return start, end, rising
 
 
+@wp.func
+def _least(h: wp.vec3) -> float:
+    """One instruction a step, where `wp.min` takes three to pass over NaN."""
+    first = wp.where(h[0] < h[1], h[0], h[1])
+    return wp.where(first < h[2], first, h[2])
+
+
+@wp.func
+def _by_height(
+    a: wp.vec3, b: wp.vec3, c: wp.vec3, h: wp.vec3
+) -> tuple[wp.vec3, wp.vec3, wp.vec3, float]:
+    """The corners from lowest to highest, and 1 if that keeps their turning sense, or else -1."""
+    ab, bc, ac = int(h[0] > h[1]), int(h[1] > h[2]), int(h[0] > h[2])
+    rows = wp.mat33()
+    rows[ab + ac] = a
+    rows[1 - ab + bc] = b
+    rows[2 - ac - bc] = c
+    return rows[0], rows[1], rows[2], float(1 - 2 * (ab ^ bc ^ ac))
+
+
 @wp.kernel
 def _measure(
     span: int,
@@ -76,7 +91,7 @@ def _measure(
     origins: wp.array[wp.vec3],
     normals: wp.array[wp.vec3],
     offsets: wp.array2d[float],
-    windows: wp.array[wp.vec2],
+    windows: wp.array[wp.vec3],
     compass: wp.array2d[float],
     sums: wp.array3d[wp.int64],
     reaches: wp.array3d[float],
@@ -85,8 +100,9 @@ def _measure(
     extent = ranges[surface]
     origin = origins[surface]
     normal = normals[surface]
-    levels = offsets[surface]
-    totals = sums[surface]
+    count = offsets.shape[1]
+    levels = wp.array(ptr=offsets[surface].ptr, shape=(count,), dtype=float)
+    totals = wp.array(ptr=sums[surface].ptr, shape=(count, 2), dtype=wp.int64)
     window = windows[surface]
     u, v = plane_axes(normal)
     cosines = wp.array(ptr=compass[0].ptr, shape=(_DIRECTIONS,), dtype=float)
@@ -96,23 +112,35 @@ def _measure(
     while face < end:
         a, b, c = corners(vertices, faces, extent, face)
         face += 1
-        a, b, c = a - origin, b - origin, c - origin
-        h = heights(a, b, c, normal)
-        low, high = wp.min(h), wp.max(h)
-        if int(high > window[0]) & int(low <= window[1]) == 0:
+        h = heights(a, b, c, origin, normal)
+        low, high = _least(h), -_least(-h)
+        if int(high > window[0]) & int(low <= window[1]) & int(high - low > 1e-20) == 0:
             continue
-        plane, left = int(0), levels.shape[0]
-        while left > 1:  # a branch-free search for the first plane at or above the lowest corner
-            half = left >> 1
-            plane += half * int(levels[natural(plane + half - 1)] < low)
-            left -= half
-        while plane < levels.shape[0] and levels[plane] < high:
-            p, q, _edge = cut_face(a, b, c, h - wp.vec3(levels[plane]))
-            wp.atomic_add(totals, plane, 0, wp.int64(wp.length(q - p) * _UNIT))
-            wp.atomic_add(totals, plane, 1, wp.int64(wp.dot(wp.cross(p, q - p), normal) * _UNIT))
-            if reaches.shape[2] > 0:
+        # Guess the first plane as if they were evenly spaced. Starting too low does no harm.
+        plane = wp.clamp(int((low - window[0]) * window[2]), 0, count - 1)
+        while plane > 0 and levels[natural(plane - 1)] >= low:
+            plane -= 1
+
+        # All of a triangle's segments are parallel. One end slides up its tallest edge, while the
+        # length swells to that of `widest`, at the middle corner, and shrinks again.
+        bottom, middle, top, forward = _by_height(a - origin, b - origin, c - origin, h)
+        mid = wp.max(wp.min(h[0], h[1]), wp.min(wp.max(h[0], h[1]), h[2]))
+        climb = (top - bottom) * (1.0 / (high - low))
+        widest = middle - bottom - climb * (mid - low)
+        swell = wp.where(mid > low, 1.0 / (mid - low), 0.0)
+        shrink = wp.where(high > mid, 1.0 / (high - mid), 0.0)
+        length, lever = wp.length(widest) * _UNIT, wp.cross(widest, normal) * (forward * _UNIT)
+        while plane < count and levels[natural(plane)] < high:
+            level = levels[natural(plane)]
+            share = wp.where(level < mid, (level - low) * swell, (high - level) * shrink)
+            share = wp.where(level < low, 0.0, share)
+            p = bottom + climb * wp.where(level < low, 0.0, level - low)
+            wp.atomic_add(totals, natural(plane), 0, wp.int64(share * length))
+            wp.atomic_add(totals, natural(plane), 1, wp.int64(share * wp.dot(p, lever)))
+            if reaches.shape[2] > 0 and level >= low:
                 row = reaches[surface, plane]
                 reach = wp.array(ptr=row.ptr, shape=(_DIRECTIONS,), dtype=float)
+                q = p + widest * share
                 pu, pv, qu, qv = wp.dot(p, u), wp.dot(p, v), wp.dot(q, u), wp.dot(q, v)
                 k = int(0)
                 while k < _DIRECTIONS:
@@ -131,7 +159,9 @@ def measure_sections(surfaces: Surfaces, planes: Planes, *, tapes: bool = False)
     origins, normals, offsets = planes
     surfaces.require_points(origins=origins, normals=normals)
     require("offsets", offsets, (len(surfaces), None), torch.float32)
-    windows = torch.stack([offsets[:, 0], offsets.nan_to_num(posinf=-torch.inf).amax(1)], dim=1)
+    first, last = offsets[:, 0], offsets.nan_to_num(posinf=-torch.inf).amax(1)
+    density = (offsets.isfinite().sum(1) - 1) / (last - first + 1e-9)
+    windows = torch.stack([first, last, density], dim=1)
     angles = torch.arange(_DIRECTIONS, device=offsets.device) * (2 * torch.pi / _DIRECTIONS)
     compass = torch.stack([angles.cos(), angles.sin()])
     sums = offsets.new_zeros((*offsets.shape, 2), dtype=torch.int64)
@@ -157,7 +187,7 @@ def _segments(
     origin = origins[surface]
     for face in range(chunk * span, wp.min(chunk * span + span, extent[2])):
         a, b, c = corners(vertices, faces, extent, face)
-        h = heights(a - origin, b - origin, c - origin, normals[surface])
+        h = heights(a, b, c, origin, normals[surface])
         if is_cut(h):
             p, q, _edge = cut_face(a, b, c, h)
             segments[surface, face, 0] = p

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 import warp as wp
 
-from fastbody_kernels.launch import launch_rows, natural, require
+from fastbody_kernels.launch import launch_rows, require
 
 
 @dataclass(frozen=True)
@@ -79,13 +79,22 @@ class Surfaces:
 def corners(
     vertices: wp.array[wp.vec3], faces: wp.array[wp.vec3i], extent: wp.vec3i, face: int
 ) -> tuple[wp.vec3, wp.vec3, wp.vec3]:
-    """The corners of one face of the surface whose row of `ranges` is `extent`."""
-    index = faces[natural(extent[1] + face)]
-    return (
-        vertices[natural(extent[0] + index[0])],
-        vertices[natural(extent[0] + index[1])],
-        vertices[natural(extent[0] + index[2])],
-    )
+    """The corners of one face of the surface whose row of `ranges` is `extent`.
+
+    The views have no length, so Warp has nothing to add to a negative index and drops the check.
+    """
+    size = wp.uint64(12)
+    own_faces = wp.array(ptr=faces.ptr + size * wp.uint64(extent[1]), shape=(0,), dtype=wp.vec3i)
+    points = wp.array(ptr=vertices.ptr + size * wp.uint64(extent[0]), shape=(0,), dtype=wp.vec3)
+    index = own_faces[face]
+    return points[index[0]], points[index[1]], points[index[2]]
+
+
+@wp.func
+def heights(a: wp.vec3, b: wp.vec3, c: wp.vec3, origin: wp.vec3, normal: wp.vec3) -> wp.vec3:
+    """How far three corners lie above a plane."""
+    level = wp.dot(origin, normal)
+    return wp.vec3(wp.dot(a, normal) - level, wp.dot(b, normal) - level, wp.dot(c, normal) - level)
 
 
 @wp.func

@@ -10,6 +10,7 @@ import trimesh
 
 from fastbody.bodies.skeleton import PARENTS, SEXES, Joint
 from tools.bake import rig, shapes, topology
+from tools.bake.support import Support
 
 OUT = Path(__file__).parents[2] / "fastbody" / "bodies" / "models"
 VERTICES, COMPONENTS, SAMPLES, BATCH = 7000, 64, 1500, 100
@@ -67,11 +68,18 @@ def main() -> None:
         skinning_method="lbs",
     )
     surface, weights = surface_and_weights(source)
+    woman = source(phenotype_kwargs={"gender": 1.0, "age": 0.8})["rest_vertices"][0].numpy()
+    chest = weights[:, [Joint.SPINE2, Joint.SPINE3]].sum(1) > 0.6
+    support = Support(surface.mixture @ rig.to_smpl_axes(woman), surface.faces, chest)
+
+    def skin(sex: str, points: np.ndarray) -> np.ndarray:
+        vertices = surface.mixture @ points
+        return support(vertices) if sex == "female" else vertices
 
     def sample(sex: str, wide: bool) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng([SEXES.index(sex), wide])
         bodies = [
-            rig.t_pose(surface.mixture @ vertices, heads, source.bone_labels, weights)
+            rig.t_pose(skin(sex, vertices), heads, source.bone_labels, weights)
             for _ in range(SAMPLES // BATCH)
             for vertices, heads in zip(
                 *map(rig.to_smpl_axes, shapes.draw(source, sex, BATCH, wide, rng)), strict=True

@@ -45,8 +45,8 @@ LIMB_BONES = {
 }
 # SMPL's trunk joints, as shares of the way from the femoral heads up to the neck. Its hips lie
 # below and inside the femoral heads.
-SPINE = {"PELVIS": 0.05, "SPINE1": 0.25, "SPINE2": 0.5, "SPINE3": 0.6}
-HIP_LEVEL, HIP_WIDTH = -0.11, 0.72
+SPINE = {"PELVIS": 0.1, "SPINE1": 0.29, "SPINE2": 0.52, "SPINE3": 0.62}
+HIP_LEVEL, HIP_WIDTH = -0.05, 0.72
 ORIGIN_LEVEL = 0.675  # of the height
 STANCE = 0.035  # how far each leg leans outward, per unit of its length
 INFLUENCES = 4

@@ -1,0 +1,1 @@
+"""Times fastbody beside its peers. Run `python -m bench`."""
