@@ -28,7 +28,8 @@ def tables(results: Sequence[Result]) -> str:
 
     lines = ["| Work | Unit | fastbody | Peer | Its rate | Ratio |", "|---|---|--:|---|--:|--:|"]
     lines += [
-        f"| {r.work} | {r.unit} | {rate(r.ours)} | {r.peer} | {rate(r.theirs)} | {rate(r.ours / r.theirs)}x |"
+        f"| {r.work} | {r.unit} | {rate(r.ours)} | {r.peer} "
+        f"| {rate(r.theirs)} | {rate(r.ours / r.theirs)}x |"
         for r in results
         if isinstance(r, Race)
     ]

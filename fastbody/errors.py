@@ -2,7 +2,7 @@
 
 
 class FastbodyError(Exception):
-    """A request that cannot be met. The message names the cause and, where there is one, the cure."""
+    """A request that cannot be met. The message names the cause, and any cure."""
 
 
 class UsageError(FastbodyError, ValueError):

@@ -41,7 +41,7 @@ class LlvmpipeRenderer:
         self._faces, count = faces.astype(np.intp).T.copy(), int(faces.max()) + 1
         corners = faces.ravel(), np.arange(faces.size) // 3
         self._around = csr_array((np.ones(faces.size, np.float32), corners))
-        context = moderngl.create_context(standalone=True, backend="egl")  # type: ignore[arg-type]
+        context = moderngl.create_context(standalone=True, backend="egl")
         context.enable(moderngl.DEPTH_TEST | moderngl.CULL_FACE)
         context.front_face = "cw"
         self._program = context.program(

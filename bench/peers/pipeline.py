@@ -7,11 +7,13 @@ import functools
 import multiprocessing
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorstore as ts
 import torch
 import zarr
+from zarr.codecs import ZstdCodec
 
 from bench.peers.dimensions import TrimeshMeasurer
 from bench.peers.llvmpipe import LlvmpipeRenderer
@@ -43,14 +45,20 @@ def _write_shard(out: Path, n: int, first: int) -> None:
     poses = torch.from_numpy(np.stack([standard_pose(pose, 24) for pose in (0, 1)] * (BATCH // 2)))
     betas = rng.standard_normal((SHARD // 2, components), np.float32).clip(-3, 3).repeat(2, 0)
     distances = np.c_[np.tile([4, 5, 6], (SHARD, 1)), rng.uniform(4.2, 7.2, (SHARD, 3))]
-    images, labels = [], []
+    images: list[np.ndarray] = []
+    labels = []
     for start in range(0, count, BATCH):
         batch = torch.from_numpy(betas[start : start + BATCH])
         vertices, joints = posers[start // BATCH % 2](batch, poses)
         for i in range(0, BATCH, 2):
             labels += [measure(vertices[i], joints[i], vertices[i + 1], joints[i + 1])] * 2
         images += map(render, vertices, distances[start:])
-    values = {"image": images, "dimensions": labels, "distance": distances, "betas": betas}
+    values: dict[str, Any] = {
+        "image": images,
+        "dimensions": labels,
+        "distance": distances,
+        "betas": betas,
+    }
     for name, rows in values.items():
         array = ts.open(
             {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(out / name)}}
@@ -67,7 +75,7 @@ def main(n: int, out: Path) -> None:
         dtype="u1",
         chunks=(1, 1, 200, 200),
         shards=(SHARD, *tail),
-        compressors=zarr.codecs.ZstdCodec(level=1),
+        compressors=ZstdCodec(level=1),
     )
     components = builtin_arrays(SEXES[0])["shapedirs"].shape[2]
     for name, width in (("dimensions", 8), ("distance", 6), ("betas", components)):

@@ -1,5 +1,7 @@
 """Joins the commands, and turns the library's errors into messages and exit statuses."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -45,6 +47,10 @@ class _Stderr(logging.Handler):
 
 
 def main() -> None:
+    # Importing torch makes a million objects. Searching them for garbage, then and at the exit,
+    # would take a third of a short run.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     logging.getLogger("fastbody").addHandler(_Stderr())
     try:
         app(prog_name="fastbody")

@@ -20,7 +20,8 @@ def info(
         return
     settings = summary["settings"]
     print(
-        f"{dataset}: complete, format {settings['format_version']}, {summary['bytes'] / 1e6:,.1f} MB\n"
+        f"{dataset}: complete, format {settings['format_version']}, "
+        f"{summary['bytes'] / 1e6:,.1f} MB\n"
         f"meshes {summary['meshes']:,}, images {summary['images']:,}, "
         f"women {summary['women']:,}, men {summary['men']:,}\n"
         f"seed {settings['seed']}, body model {settings['body_model']} "

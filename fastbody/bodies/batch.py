@@ -15,6 +15,14 @@ from fastbody.errors import UsageError
 Values = torch.Tensor | npt.ArrayLike
 
 
+def numbers(name: str, values: Values) -> torch.Tensor:
+    """A user's values as float32, on whatever device they are."""
+    try:
+        return torch.as_tensor(values, dtype=torch.float32).detach()
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name} must be numbers: {error}") from None
+
+
 def batch_size(device: torch.device) -> int:
     """Bodies at a time: few enough for a CPU's cache, many enough to fill a GPU."""
     return 1024 if device.type == "cuda" else 128
@@ -33,7 +41,7 @@ class Bodies:
         return len(self.sex)
 
     def __getitem__(self, rows: int | slice | list[int] | torch.Tensor) -> Self:
-        index = [rows] if isinstance(rows, int) else rows
+        index = rows if isinstance(rows, slice) else torch.atleast_1d(torch.as_tensor(rows))
         return replace(self, sex=self.sex[index], betas=self.betas[index], pose=self.pose[index])
 
     def in_pose(self, pose: int | Values) -> Self:
@@ -85,7 +93,7 @@ def make_bodies(
     Missing coefficients are zero. `model` is the built-in one, on `device`, unless it is given.
     """
     model = model or load_body_model(device)
-    betas, sex = torch.as_tensor(betas, dtype=torch.float32).detach(), torch.as_tensor(sex)
+    betas, sex = numbers("betas", betas), numbers("sex", sex)
     if betas.ndim != 2 or betas.shape[1] > model.beta_count:
         raise UsageError(
             f"betas must be [bodies, at most {model.beta_count}], not {list(betas.shape)}"
@@ -100,9 +108,9 @@ def make_bodies(
 
 def _rotations(pose: int | Values, count: int, model: BodyModel) -> torch.Tensor:
     joints = len(model.parents)
-    values = torch.as_tensor(pose).detach()
+    values = numbers("a pose", pose)
     if values.ndim == 0:
-        values = torch.from_numpy(standard_pose(int(values), joints))
+        values = torch.from_numpy(standard_pose(values.item(), joints))
     if values.shape not in ((joints, 3), (count, joints, 3)) or not values.isfinite().all():
         raise UsageError(f"a pose must be 0, 1, or finite [{joints}, 3] or [{count}, {joints}, 3]")
-    return upload(values.float(), model.device).expand(count, joints, 3)
+    return upload(values, model.device).expand(count, joints, 3)

@@ -49,7 +49,7 @@ class BodyModel:
             array = torch.stack(
                 [torch.tensor(sex[key], dtype=torch.float32) for sex in (female, male)]
             )
-            digest.update(array.numpy())
+            digest.update(array.numpy().data)
             return array
 
         regressor, weights = both("J_regressor"), both("weights")

@@ -17,11 +17,11 @@ POSES: tuple[dict[Joint, float], ...] = (
 )
 
 
-def standard_pose(number: int, joints: int) -> np.ndarray:
+def standard_pose(number: float, joints: int) -> np.ndarray:
     """Return a standard pose as axis-angle rotations, float32 [joints, 3]."""
     if number not in range(len(POSES)):
-        raise UsageError(f"the standard poses are 0 and 1, not {number}")
+        raise UsageError(f"the standard poses are 0 and 1, not {number:g}")
     pose = np.zeros((joints, 3), np.float32)
-    for joint, degrees in POSES[number].items():
+    for joint, degrees in POSES[int(number)].items():
         pose[joint, 2] = np.radians(degrees)
     return pose

@@ -42,7 +42,12 @@ class Dataset(Mapping[str, zarr.Array]):
         """What `fastbody info` prints, as plain values."""
         firsts = self.read("pose") == 0
         labels, sex = self.read("dimensions")[firsts], self.read("sex")[firsts]
-        statistics = {"mean": np.nanmean, "sd": np.nanstd, "min": np.nanmin, "max": np.nanmax}
+        statistics: dict[str, Any] = {
+            "mean": np.nanmean,
+            "sd": np.nanstd,
+            "min": np.nanmin,
+            "max": np.nanmax,
+        }
         meshes, views, *_ = self["image"].shape
         return {
             "path": str(self.path),

@@ -5,6 +5,7 @@ root gets its own last. Until then a marker file holds the settings.
 """
 
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -84,9 +85,10 @@ class Writer:
         try:
             yield
         except ValueError as error:  # tensorstore's only exception, with the system's reason inside
-            reason = re.search(r"\[OS error \d+: (?:[A-Z]+ )?([^\]]+)\]", str(error))
+            code = re.search(r"os_error_code='(\d+)'", str(error))
+            reason = os.strerror(int(code[1])) if code else error
             raise FastbodyError(
-                f"cannot write to {self._folder}: {reason[1] if reason else error}. "
+                f"cannot write to {self._folder}: {reason}. "
                 "Once that is mended, the same command resumes."
             ) from error
 
@@ -172,7 +174,7 @@ def _replaceable(
 
 
 def _discard(folder: Path, arrays: list[str]) -> None:
-    """Delete a dataset's own arrays and nothing else; all metadata first, so none reads as zeros."""
+    """Delete a dataset's own arrays only; all metadata first, so none reads as zeros."""
     own = [entry for entry in folder.iterdir() if entry.name in arrays]
     for owner in (folder, *own):
         (owner / METADATA).unlink(missing_ok=True)

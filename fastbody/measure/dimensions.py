@@ -112,7 +112,7 @@ def _around(meshes: Meshes, skin: Skin, joints: slice) -> Surfaces:
 
 
 def _leave(meshes: Meshes, skin: Skin, joints: slice, directions: torch.Tensor) -> torch.Tensor:
-    """Where rays [B, joints, 3] first leave their own joint's skin, even if another part overlaps."""
+    """Where rays [B, joints, 3] first leave their own joint's skin, whatever overlaps it."""
     rays = meshes.joints[:, joints].flatten(0, 1), directions.flatten(0, 1)
     return first_hits(_around(meshes, skin, joints), *rays, leaving=True)[0].view(directions.shape)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from fastbody.bodies.batch import Bodies, Values
+from fastbody.bodies.batch import Bodies, Values, numbers
 from fastbody.bodies.skin import Skin
 from fastbody.devices import map_slices, upload
 from fastbody.errors import UsageError
@@ -31,7 +31,7 @@ class Renderer(threading.local):
         self._skin, self._camera, self._rasterize = skin, camera, rasterizer()
 
     def draw(self, vertices: torch.Tensor, cameras: torch.Tensor, out: torch.Tensor) -> None:
-        """Fill `out` [B, K, size, size] with `vertices` [B, V, 3] seen by `cameras` [B, K, 3, 4]."""
+        """Fill `out` [B, K, size, size] with `vertices` [B, V, 3], by `cameras` [B, K, 3, 4]."""
         size, device, views = self._camera.size, vertices.device, cameras.shape[1]
         images = max(1, PASS_PIXELS[device.type] // size**2)
 
@@ -61,7 +61,7 @@ def render_bodies(
         rasterizer: makes the function that turns a `Screen` into `Fragments`.
     """
     camera = camera or Camera()
-    metres = torch.atleast_1d(torch.as_tensor(distances, dtype=torch.float32))
+    metres = torch.atleast_1d(numbers("distances", distances))
     if metres.shape[:-1] not in ((), (len(bodies),)) or not metres.shape[-1]:
         raise UsageError(
             f"distances must be [views] or [{len(bodies)}, views], not {list(metres.shape)}"

@@ -76,7 +76,7 @@ def _draw_view(vertices: torch.Tensor, skin: Skin, curves: dict[str, torch.Tenso
         segments = padded[padded.isfinite().all(2).all(1)]
         if len(segments) == 1:  # a plumb line passes through the body, so it is seen in pieces
             shares = torch.linspace(0, 1, 101, device=segments.device)[:, None]
-            segments = torch.lerp(*segments[0], shares).unfold(0, 2, 1).mT
+            segments = torch.lerp(segments[0, 0], segments[0, 1], shares).unfold(0, 2, 1).mT
         middles = segments.mean(1)
         eyes = middles.new_tensor([0, 0, _DISTANCE]).expand_as(middles)
         surfaces = Surfaces.shared(vertices, skin.faces).repeat(len(middles))

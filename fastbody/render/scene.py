@@ -11,7 +11,7 @@ from fastbody_kernels.lighting import Lighting
 from fastbody_kernels.projection import MAX_SIZE
 
 BACKGROUND = 207
-LIGHTING = Lighting(lamp=(0.10, 1.45, 0.84), ambient=106.0, diffuse=52.0, gloss=22.0)
+LIGHTING = Lighting(lamp=(0.10, 1.45, 0.84), ambient=111.0, diffuse=47.0, gloss=14.0)
 
 
 @dataclass(frozen=True)

@@ -154,7 +154,7 @@ def measure_sections(surfaces: Surfaces, planes: Planes, *, tapes: bool = False)
     """Cut each surface by its stack of planes. Each triangle visits only the planes that it spans.
 
     A tape comes from Cauchy's formula: a convex hull's perimeter is the integral of its reach over
-    all directions. So it needs no ordered loop, and bridges holes and separate loops as a tape does.
+    all directions. So it needs no ordered loop, and bridges holes and separate loops like a tape.
     """
     origins, normals, offsets = planes
     surfaces.require_points(origins=origins, normals=normals)
