@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import hypothesis
 import pytest
 import torch
@@ -27,3 +30,11 @@ def dataset(tmp_path_factory):
     path = tmp_path_factory.mktemp("shared") / "bodies.zarr"
     fastbody.synthesize(path, 131, seed=3, meshes=True, device="cpu")
     return path
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """A folder of public data that is no part of the project, with meshes/ and surveys/ in it."""
+    if "FASTBODY_TEST_DATA" not in os.environ:
+        pytest.skip("FASTBODY_TEST_DATA is not set")
+    return Path(os.environ["FASTBODY_TEST_DATA"])
