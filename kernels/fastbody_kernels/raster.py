@@ -15,6 +15,7 @@ configure(__name__, fused=False)
 LANES = BLOCK * BLOCK
 MAX_FACES = 1 << 24
 STEPS = 255  # of a barycentric weight
+_X = 0xFFFF  # the column's bits in a cell
 
 
 class Fragments(NamedTuple):
@@ -54,21 +55,25 @@ class Fragments(NamedTuple):
 
 @wp.func
 def _corners(points: wp.array[wp.vec4], index: wp.vec3i) -> tuple[wp.vec4, wp.vec4, wp.vec4]:
-    return points[natural(index[0])], points[natural(index[1])], points[natural(index[2])]
+    return points[index[0]], points[index[1]], points[index[2]]
 
 
 @wp.func
-def _sample(a: wp.vec4, b: wp.vec4, c: wp.vec4, x: float, y: float) -> wp.vec2i:
-    """The high and low half of a triangle's sample at (x, y), less its face; zero if it misses."""
-    w = edge_weights(
+def _weights(a: wp.vec4, b: wp.vec4, c: wp.vec4, x: float, y: float) -> wp.vec3:
+    return edge_weights(
         wp.vec2(a[1] - y, a[0] - x), wp.vec2(b[1] - y, b[0] - x), wp.vec2(c[1] - y, c[0] - x)
     )
-    inside = int(w[0] >= 0.0) & int(w[1] >= 0.0) & int(w[2] >= 0.0)
+
+
+@wp.func
+def _sample(a: wp.vec4, b: wp.vec4, c: wp.vec4, x: float, y: float, face: int) -> wp.int64:
+    """A triangle's sample at a point inside it."""
+    w = _weights(a, b, c, x, y)
     second, third = w[1] * b[2], w[2] * c[2]
     total = w[0] * a[2] + second + third
     step = (float(STEPS) + 0.99) / (total + 1e-30)
     high = (wp.cast(total / (w[0] + w[1] + w[2] + 1e-30), wp.int32) & ~0xFF) | int(second * step)
-    return wp.vec2i(wp.where(inside, high, 0), int(third * step) << 24)
+    return wp.int64(high) << wp.int64(32) | wp.int64(wp.uint32(int(third * step) << 24 | face))
 
 
 @wp.func
@@ -77,9 +82,11 @@ def _faces_camera(a: wp.vec4, b: wp.vec4, c: wp.vec4) -> bool:
 
 
 @wp.func
-def _block_range(a: int, b: int, c: int) -> tuple[int, int]:
-    """The first and last block that hold a sample between three cells."""
-    return wp.min(a, wp.min(b, c)) >> 2, (wp.max(a, wp.max(b, c)) - 1) >> 2
+def _box(a: wp.vec4, b: wp.vec4, c: wp.vec4) -> tuple[int, int, int, int]:
+    """The first column and row of samples in a triangle's box, and the first ones past it."""
+    i, j, k = wp.cast(a[3], wp.int32), wp.cast(b[3], wp.int32), wp.cast(c[3], wp.int32)
+    left, right = wp.min(i & _X, wp.min(j & _X, k & _X)), wp.max(i & _X, wp.max(j & _X, k & _X))
+    return left, wp.min(i, wp.min(j, k)) >> 16, right, wp.max(i, wp.max(j, k)) >> 16
 
 
 @wp.kernel
@@ -103,61 +110,73 @@ def _rasterize(
     screen: wp.array2d[wp.vec4],
     all_faces: wp.array[wp.vec3i],
     across: int,
-    queues: wp.array2d[int],
+    all_windows: wp.array2d[wp.vec2i],
+    all_finds: wp.array2d[wp.vec3i],
     buffer: wp.array3d[wp.int64],
     touched: wp.array2d[wp.uint8],
 ) -> None:
+    """Slide a window of 4 x 4 samples over each triangle's box; most need only one.
+
+    A CPU cannot predict which triangles hold samples, or how many. So each step appends to a queue
+    without a branch, and the next drains it. A thread uses only its own stretch of the queues.
+    """
     image, chunk = wp.tid()
     count = all_faces.shape[0]
-    points = wp.array(ptr=screen[image].ptr, shape=(screen.shape[1],), dtype=wp.vec4)
-    faces = wp.array(ptr=all_faces.ptr, shape=(count,), dtype=wp.vec3i)
-    queue = wp.array(ptr=queues[image].ptr, shape=(count,), dtype=int)
-    flags = wp.array(ptr=touched[image].ptr, shape=(touched.shape[1],), dtype=wp.uint8)
-    blocks = buffer[image].ptr
+    points = wp.array(ptr=screen[image].ptr, shape=(0,), dtype=wp.vec4)
+    faces = wp.array(ptr=all_faces.ptr, shape=(0,), dtype=wp.vec3i)
+    windows = wp.array(ptr=all_windows[image].ptr, shape=(0,), dtype=wp.vec2i)
+    finds = wp.array(ptr=all_finds[image].ptr, shape=(0,), dtype=wp.vec3i)
+    flags = wp.array(ptr=touched[image].ptr, shape=(0,), dtype=wp.uint8)
+    samples = wp.array(ptr=buffer[image].ptr, shape=(0,), dtype=wp.int64)
 
-    # Queue the front faces without a branch. A thread writes only its own stretch of the queue.
     head = natural(chunk * span)
     tail, face, end = int(head), int(head), wp.min(head + span, count)
     while face < end:
-        index = faces[face]
-        a, b, c = _corners(points, index)
-        queue[natural(tail)] = face
-        tail += int(_faces_camera(a, b, c))
+        a, b, c = _corners(points, faces[face])
+        i, j, k = wp.cast(a[3], wp.int32), wp.cast(b[3], wp.int32), wp.cast(c[3], wp.int32)
+        spread = (i ^ j) | (i ^ k)
+        windows[tail] = wp.vec2i(face, 0)
+        tail += int(_faces_camera(a, b, c)) & int(spread & _X != 0) & int(spread > _X)
         face += 1
 
     while head < tail:
-        face = queue[head]
-        head += 1
-        index = faces[natural(face)]
-        a, b, c = _corners(points, index)
-        i, j, k = wp.cast(a[3], wp.int32), wp.cast(b[3], wp.int32), wp.cast(c[3], wp.int32)
-        left, right = _block_range(i & 0xFFFF, j & 0xFFFF, k & 0xFFFF)
-        row, bottom = _block_range(i >> 16, j >> 16, k >> 16)
-        column, remaining = int(left), (right - left + 1) * (bottom - row + 1)
-        while remaining > 0:
-            block = natural(row * across + column)
+        at, kept, found = int(head), int(head), int(head)
+        while at < tail:
+            face, shift = windows[at][0], windows[at][1]
+            a, b, c = _corners(points, faces[face])
+            left, top, right, bottom = _box(a, b, c)
+            x, y = left + (shift & _X), top + (shift >> 16)
+            lane, hits = int(0), int(0)
+            while lane < LANES:
+                column, row = x + (lane & 3), y + (lane >> 2)
+                w = _weights(a, b, c, float(column), float(row))
+                inside = int(w[0] >= 0.0) & int(w[1] >= 0.0) & int(w[2] >= 0.0)
+                hits |= (inside & int(column < right) & int(row < bottom)) << lane
+                lane += 1
+            finds[found] = wp.vec3i(face, y << 16 | x, hits)
+            found += int(hits != 0)
+            goes_on = int(x + BLOCK < right)
+            onward = (shift + BLOCK) * goes_on + ((shift & ~_X) + (BLOCK << 16)) * (1 - goes_on)
+            windows[kept] = wp.vec2i(face, onward)
+            kept += goes_on | int(y + BLOCK < bottom)
+            at += 1
+        tail = int(kept)
+
+        at, done = int(head), int(0)
+        while at < found:
+            find = finds[at]
+            hits = find[2] & ~done
+            lowest = hits & -hits
+            lane = (wp.cast(float(lowest), wp.int32) >> 23) - 127
+            x, y = (find[1] & _X) + (lane & 3), (find[1] >> 16) + (lane >> 2)
+            block = (y >> 2) * across + (x >> 2)
+            a, b, c = _corners(points, faces[find[0]])
+            sample = _sample(a, b, c, float(x), float(y), find[0])
+            wp.atomic_max(samples, block * LANES + (y & 3) * BLOCK + (x & 3), sample)
             flags[block] = wp.uint8(1)  # racing threads all write the same byte
-            address = blocks + wp.uint64(block) * wp.uint64(8 * LANES)
-            samples = wp.array(ptr=address, shape=(LANES,), dtype=wp.int64)
-            highs = wp.vector(dtype=int, length=LANES)
-            lows = wp.vector(dtype=int, length=LANES)
-            lane = int(0)
-            while lane < LANES:
-                x, y = float(column * BLOCK + (lane & 3)), float(row * BLOCK + (lane >> 2))
-                halves = _sample(a, b, c, x, y)
-                highs[lane] = halves[0]
-                lows[lane] = halves[1] | face
-                lane += 1
-            # A loop of its own: 64-bit lanes would halve the width of the vectors above.
-            lane = int(0)
-            while lane < LANES:
-                if highs[lane] != 0:
-                    sample = wp.int64(highs[lane]) << wp.int64(32) | wp.int64(wp.uint32(lows[lane]))
-                    wp.atomic_max(samples, lane, sample)
-                lane += 1
-            row += int(column == right)
-            column = wp.where(column == right, left, column + 1)
-            remaining -= 1
+            last = int(hits == lowest)
+            done = (done | lowest) & (last - 1)
+            at += last
 
 
 class Rasterizer:
@@ -183,8 +202,7 @@ class Rasterizer:
             )
         fragments = Fragments(*(array[:images] for array in self._scratch))
         launch_rows(_clear, images, blocks, *fragments)
-        queues = screen.faces.new_empty((images, len(screen.faces)))
-        launch_rows(
-            _rasterize, *queues.shape, points, screen.faces, screen.blocks, queues, *fragments
-        )
+        work = images, len(screen.faces)
+        queues = screen.faces.new_empty((*work, 2)), screen.faces.new_empty((*work, 3))
+        launch_rows(_rasterize, *work, points, screen.faces, screen.blocks, *queues, *fragments)
         return fragments
