@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from fastbody.bodies.model import BodyModel as BodyModel
     from fastbody.bodies.model import load_body_model as load_body_model
     from fastbody.bodies.population import sample_bodies as sample_bodies
+    from fastbody.bodies.sources import read_body_model as read_body_model
+    from fastbody.datasets.export import export_dataset as export_dataset
     from fastbody.datasets.preview import preview_dataset as preview_dataset
     from fastbody.datasets.reader import Dataset as Dataset
     from fastbody.datasets.reader import open_dataset as open_dataset
     from fastbody.datasets.synth import synthesize as synthesize
     from fastbody.measure.dimensions import measure_bodies as measure_bodies
+    from fastbody.render.convert import to_pytorch3d as to_pytorch3d
     from fastbody.render.images import render_bodies as render_bodies
     from fastbody.render.overlay import draw_dimensions as draw_dimensions
     from fastbody.render.scene import Camera as Camera
@@ -30,14 +33,17 @@ _HOMES = {
     "Camera": "render.scene",
     "Dataset": "datasets.reader",
     "draw_dimensions": "render.overlay",
+    "export_dataset": "datasets.export",
     "load_body_model": "bodies.model",
     "make_bodies": "bodies.batch",
     "measure_bodies": "measure.dimensions",
     "open_dataset": "datasets.reader",
     "preview_dataset": "datasets.preview",
+    "read_body_model": "bodies.sources",
     "render_bodies": "render.images",
     "sample_bodies": "bodies.population",
     "synthesize": "datasets.synth",
+    "to_pytorch3d": "render.convert",
 }
 __all__ = ["DIMENSIONS", "FastbodyError", "UsageError"]
 __all__ += _HOMES

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import fastbody
+from fastbody_cli.export import export
 from fastbody_cli.info import info
 from fastbody_cli.preview import preview
 from fastbody_cli.synth import synth
@@ -20,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich alone would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (synth, info, preview):
+for command in (synth, info, preview, export):
     app.command()(command)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import fastbody
-from fastbody_cli.options import Device, Overwrite, Seed
+from fastbody_cli.options import BodyModel, Device, Overwrite, Seed
 from fastbody_cli.progress import progress_bar
 
 
@@ -15,6 +15,13 @@ def synth(
     n: Annotated[int, typer.Option(min=1, help="Meshes: two a subject, six images each.")] = 12000,
     out: Annotated[Path, typer.Option(help="The dataset's folder.")] = Path("bodies.zarr"),
     meshes: Annotated[bool, typer.Option("--meshes", help="Store vertices and faces too.")] = False,
+    body_model: BodyModel = None,
+    population: Annotated[
+        str, typer.Option(metavar="NAME", help="normal, or uniform as in the paper.")
+    ] = "normal",
+    renderer: Annotated[
+        str, typer.Option(metavar="warp|pytorch3d", help="Whose rasterizer draws the images.")
+    ] = "warp",
     seed: Seed = 0,
     device: Device = "auto",
     threads: Annotated[int | None, typer.Option(min=1, help="One a core by default.")] = None,
@@ -31,6 +38,9 @@ def synth(
                 n,
                 seed=seed,
                 meshes=meshes,
+                body_model=body_model,
+                population=population,
+                renderer=renderer,
                 device=device,
                 threads=threads,
                 overwrite=overwrite,

@@ -7,8 +7,10 @@ from typing import Self
 import numpy.typing as npt
 import torch
 
-from fastbody.bodies.model import BodyModel, load_body_model
+from fastbody.bodies.model import BodyModel
 from fastbody.bodies.poses import standard_pose
+from fastbody.bodies.skeleton import BODY_JOINTS, SEXES
+from fastbody.bodies.sources import ModelSource, read_body_model
 from fastbody.devices import Device, map_slices, upload
 from fastbody.errors import UsageError
 
@@ -45,7 +47,7 @@ class Bodies:
         return replace(self, sex=self.sex[index], betas=self.betas[index], pose=self.pose[index])
 
     def in_pose(self, pose: int | Values) -> Self:
-        """The same bodies in pose 0 or 1, or under axis-angle rotations [J, 3] or [B, J, 3]."""
+        """The same bodies in pose 0 or 1, or under axis-angle rotations; see `make_bodies`."""
         return replace(self, pose=_rotations(pose, len(self), self.model))
 
     @property
@@ -82,17 +84,27 @@ class Bodies:
 
 def make_bodies(
     betas: Values,
-    sex: Values,
+    sex: Values | None = None,
     pose: int | Values = 0,
     *,
-    model: BodyModel | None = None,
+    model: ModelSource = None,
     device: Device = "auto",
 ) -> Bodies:
     """Make bodies from shape coefficients [B, k] and a sex each (0 for female, 1 for male).
 
-    Missing coefficients are zero. `model` is the built-in one, on `device`, unless it is given.
+    Args:
+        betas: missing coefficients are zero.
+        sex: once or for each body. A neutral model, or one of a single sex, needs none.
+        pose: 0, 1, or axis-angle rotations [J, 3] or [3 J], once or for each body. J counts all of
+            the model's joints, or only the 22 up to the wrists.
+        model: whatever `read_body_model` takes; the built-in one by default.
+        device: where a model is put that is not yet a `BodyModel`.
     """
-    model = model or load_body_model(device)
+    model = read_body_model(model, device)
+    if sex is None:
+        if len(model.sexes) > 1 and not model.neutral:
+            raise UsageError("this body model needs a sex: 0 (female) or 1 (male)")
+        sex = model.sexes[0]
     betas, sex = numbers("betas", betas), numbers("sex", sex)
     if betas.ndim != 2 or betas.shape[1] > model.beta_count:
         raise UsageError(
@@ -102,6 +114,11 @@ def make_bodies(
         raise UsageError("betas must be finite")
     if sex.shape not in ((), (len(betas),)) or not ((sex == 0) | (sex == 1)).all():
         raise UsageError("sex must be 0 (female) or 1 (male), once or for each body")
+    if len(model.sexes) == 1 and (sex != model.sexes[0]).any():
+        raise UsageError(
+            f"this body model is {SEXES[model.sexes[0]]} only; for both sexes, name a folder that "
+            "holds a female and a male model"
+        )
     sex = upload(sex.int().expand(len(betas)).contiguous(), model.device)
     return Bodies(model, sex, upload(betas, model.device), _rotations(pose, len(betas), model))
 
@@ -110,7 +127,16 @@ def _rotations(pose: int | Values, count: int, model: BodyModel) -> torch.Tensor
     joints = len(model.parents)
     values = numbers("a pose", pose)
     if values.ndim == 0:
-        values = torch.from_numpy(standard_pose(values.item(), joints))
-    if values.shape not in ((joints, 3), (count, joints, 3)) or not values.isfinite().all():
-        raise UsageError(f"a pose must be 0, 1, or finite [{joints}, 3] or [{count}, {joints}, 3]")
+        values = torch.from_numpy(standard_pose(values.item(), BODY_JOINTS))
+    if values.shape[-1] in (3 * BODY_JOINTS, 3 * joints):
+        values = values.unflatten(-1, (-1, 3))
+    fits = values.shape[-2:] in ((BODY_JOINTS, 3), (joints, 3))
+    if not (fits and values.shape[:-2] in ((), (1,), (count,)) and values.isfinite().all()):
+        raise UsageError(
+            f"a pose must be 0, 1, or finite [{joints}, 3] or [{count}, {joints}, 3], not "
+            f"{list(values.shape)}; the first {BODY_JOINTS} joints, or flat rows, serve too"
+        )
+    if values.shape[-2] < joints:
+        others = upload(model.resting_pose[BODY_JOINTS:], values.device)
+        values = torch.cat([values, others.expand(*values.shape[:-2], -1, 3)], dim=-2)
     return upload(values, model.device).expand(count, joints, 3)

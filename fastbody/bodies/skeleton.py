@@ -3,6 +3,8 @@
 from enum import IntEnum
 
 SEXES = ("female", "male")
+NEUTRAL = "neutral"  # a model that serves both
+BODY_JOINTS = 22  # up to the wrists
 
 
 class Joint(IntEnum):

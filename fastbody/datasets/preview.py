@@ -7,8 +7,9 @@ import numpy as np
 from PIL import Image
 
 from fastbody.bodies.batch import make_bodies
-from fastbody.bodies.model import load_body_model
 from fastbody.bodies.skeleton import SEXES
+from fastbody.bodies.sources import ModelSource
+from fastbody.datasets.models import model_of
 from fastbody.datasets.reader import Dataset, open_dataset
 from fastbody.devices import Device
 from fastbody.measure.names import DIMENSIONS
@@ -20,13 +21,18 @@ COLUMNS, ROWS = 12, 2
 _log = logging.getLogger("fastbody")
 
 
-def preview_dataset(path: str | os.PathLike[str], *, device: Device = "auto") -> Image.Image:
-    """Return a contact sheet, above the slimmest, heaviest, shortest and tallest subjects."""
+def preview_dataset(
+    path: str | os.PathLike[str], *, body_model: ModelSource = None, device: Device = "auto"
+) -> Image.Image:
+    """Return a contact sheet, above the slimmest, heaviest, shortest and tallest subjects.
+
+    Those need the dataset's `body_model`, unless it is the built-in one.
+    """
     dataset = open_dataset(path)
-    model = load_body_model(device)
+    model = model_of(dataset, body_model, device)
     panels = [_contact_sheet(dataset)]
-    if dataset.attributes["body_model_hash"] != model.hash:
-        _log.warning("%s was made with another body model, so no curves are drawn.", path)
+    if model is None:
+        _log.warning("%s was made with another body model, so its curves need --body-model.", path)
         return panels[0]
 
     labels = dict(zip(DIMENSIONS, dataset.read("dimensions").T, strict=True))

@@ -15,16 +15,17 @@ import torch
 
 import fastbody
 from fastbody import randomness
-from fastbody.bodies.model import BodyModel, load_body_model
-from fastbody.bodies.population import sample_bodies
+from fastbody.bodies.model import BodyModel
+from fastbody.bodies.population import beta_count, sample_bodies
 from fastbody.bodies.poses import POSES
+from fastbody.bodies.sources import ModelSource, read_body_model
 from fastbody.datasets.schema import FORMAT, FORMAT_VERSION, Array
 from fastbody.datasets.writer import writing
 from fastbody.devices import Device, core_count, describe_device, download, map_threads, upload
 from fastbody.errors import UsageError
 from fastbody.measure.dimensions import measure_meshes, standard_meshes
 from fastbody.measure.names import DIMENSIONS
-from fastbody.render.images import Renderer
+from fastbody.render.images import Renderer, choose_rasterizer
 from fastbody.render.scene import BACKGROUND, LIGHTING, Camera
 from fastbody_kernels.projection import SAMPLES
 
@@ -59,6 +60,9 @@ def synthesize(
     *,
     seed: int = 0,
     meshes: bool = False,
+    body_model: ModelSource = None,
+    population: str = "normal",
+    renderer: str = "warp",
     device: Device = "auto",
     threads: int | None = None,
     overwrite: bool = False,
@@ -71,6 +75,9 @@ def synthesize(
         n: the number of meshes. Each has six images.
         seed: the same seed gives the same bytes on the same kind of device.
         meshes: also store vertices and faces.
+        body_model: whatever `read_body_model` takes; the built-in one by default.
+        population: "normal", or "uniform" for ten coefficients from [-3, 3], as in the paper.
+        renderer: "warp" or "pytorch3d".
         device: "auto", "cpu", "cuda" or "cuda:N".
         threads: one a core by default. It does not affect the content.
         overwrite: replace a dataset that is already there.
@@ -83,7 +90,8 @@ def synthesize(
         raise UsageError(f"threads must be at least 1, not {threads}")
     randomness.check_seed(seed)
     threads = threads or core_count()
-    recipe = Recipe(load_body_model(device), int(n), int(seed), bool(meshes))
+    model = read_body_model(body_model, device)
+    recipe = Recipe(model, int(n), int(seed), bool(meshes), population, renderer)
     on_gpu = recipe.model.device.type == "cuda"
     layout = recipe.arrays(), {"dimension": DIMENSIONS}, recipe.settings()
 
@@ -124,10 +132,14 @@ def _warn_of_gaps(values: dict[str, np.ndarray]) -> None:
 class Recipe:
     """Everything that decides a dataset's content. Any shard can be made alone, in any thread."""
 
-    def __init__(self, model: BodyModel, n: int, seed: int, meshes: bool) -> None:
+    def __init__(
+        self, model: BodyModel, n: int, seed: int, meshes: bool, population: str, renderer: str
+    ) -> None:
         self.model, self.n, self.seed, self.meshes = model, n, seed, meshes
-        self.camera = Camera()
-        self._renderer = Renderer(model.skin, self.camera)
+        self.population, self.renderer = population, renderer
+        self.camera = Camera(y=model.chest_y)
+        rasterizer = choose_rasterizer(renderer, model.device)
+        self._renderer = Renderer(model.skin, self.camera, rasterizer)
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -140,8 +152,8 @@ class Recipe:
             "device": self.model.device.type,
             "body_model": self.model.name,
             "body_model_hash": self.model.hash,
-            "population": "normal",
-            "renderer": "warp",
+            "population": self.population,
+            "renderer": self.renderer,
             "camera": asdict(self.camera),
             "samples_per_pixel": SAMPLES**2,
             "background": BACKGROUND,
@@ -162,7 +174,7 @@ class Recipe:
             "subject": per_mesh("int64"),
             "pose": per_mesh("uint8", note={"description": "0 is the T-pose, 1 has lowered arms"}),
             "sex": per_mesh("uint8", note={"description": "0 is female, 1 is male"}),
-            "betas": per_mesh("float32", beta=self.model.beta_count),
+            "betas": per_mesh("float32", beta=beta_count(self.model, self.population)),
         }
         if self.meshes:
             count, faces = self.model.vertex_count, len(self.model.skin.faces)
@@ -178,7 +190,11 @@ class Recipe:
         rows, poses, device = self.rows(shard), len(POSES), self.model.device
         subjects = range(rows.start // poses, -(-rows.stop // poses))
         bodies = sample_bodies(
-            len(subjects), seed=self.seed, first=subjects.start, model=self.model
+            len(subjects),
+            seed=self.seed,
+            first=subjects.start,
+            population=self.population,
+            model=self.model,
         )
         distances = torch.from_numpy(self._distances(subjects))
         cameras = self.camera.matrices(upload(distances, device))

@@ -9,6 +9,7 @@ from fastbody.bodies.batch import Bodies, Values, numbers
 from fastbody.bodies.skin import Skin
 from fastbody.devices import map_slices, upload
 from fastbody.errors import UsageError
+from fastbody.render.pytorch3d import Pytorch3dRasterizer
 from fastbody.render.scene import BACKGROUND, LIGHTING, Camera
 from fastbody_kernels.lighting import light_vertices
 from fastbody_kernels.projection import Screen, project
@@ -20,6 +21,16 @@ Rasterize = Callable[[Screen], Fragments]
 NEAREST = 1.0  # metres; any nearer, and a limb could reach the camera
 # Pixels drawn in one pass. Each needs 32 bytes, of which a CPU touches only the body's.
 PASS_PIXELS = {"cpu": 12 * 200**2, "cuda": 384 * 200**2}
+
+
+def choose_rasterizer(renderer: str, device: torch.device) -> Callable[[], Rasterize]:
+    """Return what makes a renderer's rasterizer, once it is known to run on `device`."""
+    if renderer == "warp":
+        return Rasterizer
+    if renderer != "pytorch3d":
+        raise UsageError(f"unknown renderer {renderer!r}: choose warp or pytorch3d")
+    Pytorch3dRasterizer().check(device)
+    return Pytorch3dRasterizer
 
 
 class Renderer(threading.local):
@@ -50,17 +61,28 @@ def render_bodies(
     distances: Values = (4.0, 5.0, 6.0),
     *,
     camera: Camera | None = None,
-    rasterizer: Callable[[], Rasterize] = Rasterizer,
+    renderer: str = "warp",
+    rasterizer: Callable[[], Rasterize] | None = None,
 ) -> torch.Tensor:
     """Return anti-aliased grey images, uint8 [B, K, size, size], on the bodies' device.
 
     Args:
         bodies: drawn in their own pose.
         distances: metres from the camera, as [K] for all bodies or [B, K].
-        camera: 200 x 200 with a 60 mm lens by default.
-        rasterizer: makes the function that turns a `Screen` into `Fragments`.
+        camera: by default 200 x 200 with a 60 mm lens, level with the model's chest.
+        renderer: "warp" or "pytorch3d".
+        rasterizer: instead of a renderer, makes a function that turns a `Screen` into `Fragments`.
     """
-    camera = camera or Camera()
+    camera = camera or Camera(y=bodies.model.chest_y)
+    rasterizer = rasterizer or choose_rasterizer(renderer, bodies.device)
+    cameras = camera.matrices(view_distances(bodies, distances))
+    images = cameras.new_empty((*cameras.shape[:2], camera.size, camera.size), dtype=torch.uint8)
+    Renderer(bodies.model.skin, camera, rasterizer).draw(bodies.vertices, cameras, images)
+    return images
+
+
+def view_distances(bodies: Bodies, distances: Values) -> torch.Tensor:
+    """Check a user's distances, [K] or [B, K], and return them as [B, K] beside the bodies."""
     metres = torch.atleast_1d(numbers("distances", distances))
     if metres.shape[:-1] not in ((), (len(bodies),)) or not metres.shape[-1]:
         raise UsageError(
@@ -68,7 +90,4 @@ def render_bodies(
         )
     if not ((metres >= NEAREST) & metres.isfinite()).all():
         raise UsageError(f"distances must be finite, and at least {NEAREST:g} m")
-    cameras = camera.matrices(upload(metres, bodies.device).expand(len(bodies), -1))
-    images = cameras.new_empty((*cameras.shape[:2], camera.size, camera.size), dtype=torch.uint8)
-    Renderer(bodies.model.skin, camera, rasterizer).draw(bodies.vertices, cameras, images)
-    return images
+    return upload(metres, bodies.device).expand(len(bodies), -1)

@@ -1,0 +1,47 @@
+"""Hands bodies and cameras to pytorch3d."""
+
+from typing import Any
+
+import torch
+
+from fastbody.backends import import_backend
+from fastbody.bodies.batch import Bodies, Values
+from fastbody.devices import upload
+from fastbody.render.images import view_distances
+from fastbody.render.scene import LIGHTING, Camera
+from fastbody_kernels.lighting import light_vertices
+
+
+def to_pytorch3d(
+    bodies: Bodies, distances: Values = (5.0,), *, camera: Camera | None = None
+) -> tuple[Any, Any]:
+    """Return pytorch3d's `Meshes` and `PerspectiveCameras` for what `render_bodies` would draw.
+
+    Both hold B x K entries, by body and then by view. The vertex colours are the lit greys, from 0
+    to 1, so ambient light alone gives fastbody's look.
+
+    Args:
+        bodies: taken in their own pose.
+        distances: metres from the camera, as [K] for all bodies or [B, K].
+        camera: by default a 60 mm lens, level with the model's chest.
+    """
+    structures, renderer = map(import_backend, ("pytorch3d.structures", "pytorch3d.renderer"))
+    camera = camera or Camera(y=bodies.model.chest_y)
+    metres = view_distances(bodies, distances)
+    count, views = metres.numel(), metres.shape[1]
+
+    greys = light_vertices(bodies.vertices, bodies.model.skin.fans, LIGHTING) / 255
+    meshes = structures.Meshes(
+        bodies.vertices.repeat_interleave(views, 0),
+        bodies.faces.long().expand(count, -1, -1),
+        renderer.TexturesVertex(greys.repeat_interleave(views, 0)[..., None].repeat(1, 1, 3)),
+    )
+    # pytorch3d's view runs left, up and forward, and it multiplies points from the right.
+    turn = upload(camera.axes * torch.tensor([[-1], [-1], [1]]), bodies.device)
+    cameras = renderer.PerspectiveCameras(
+        focal_length=2 * camera.lens_mm / camera.sensor_mm,
+        R=turn.T.repeat(count, 1, 1),
+        T=camera.shift(turn, metres.flatten())[..., 0],
+        device=bodies.device,
+    )
+    return meshes, cameras
