@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from fastbody.bodies.skeleton import BODY_JOINTS, SEXES
+from fastbody.bodies.skeleton import BODY_JOINTS, SEXES, Joint
 from fastbody.bodies.skin import Skin
 from fastbody.devices import Device, resolve_device
 from fastbody.errors import FastbodyError
@@ -94,7 +94,8 @@ class BodyModel:
         own = Skin.build(
             faces, rest[:count], rest[count:], weights.mean(0).numpy(), parents, target
         )
-        if not all(map(len, (own.trunk, *own.around.values(), *own.arc_regions))):
+        upright = rest[count + Joint.HEAD, 1] - rest[count + Joint.PELVIS, 1] > 0.2 * height
+        if not (upright and all(map(len, (own.trunk, *own.around.values(), *own.arc_regions)))):
             raise FastbodyError(f"body model {name}: its joints are not SMPL's, in a T-pose, +y up")
         model = cls(
             name,
