@@ -1,10 +1,10 @@
-"""How far meshes reach: bounding boxes, and the lowest skin near a point."""
+"""How far meshes reach: bounding boxes, along a direction, and the lowest skin near a point."""
 
 import torch
 import warp as wp
 
 from fastbody_kernels.launch import configure, launch, natural, require
-from fastbody_kernels.surfaces import Surfaces, corners
+from fastbody_kernels.surfaces import Surfaces, corners, heights
 
 configure(__name__)
 
@@ -36,6 +36,40 @@ def bounds(vertices: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     boxes[1].neg_()
     launch(_bounds, (len(vertices), -(-vertices.shape[1] // _RUN)), vertices, boxes)
     return boxes[0], boxes[1]
+
+
+@wp.kernel
+def _reach(
+    span: int,
+    vertices: wp.array[wp.vec3],
+    faces: wp.array[wp.vec3i],
+    ranges: wp.array[wp.vec3i],
+    directions: wp.array[wp.vec3],
+    ends: wp.array2d[float],
+) -> None:
+    surface, chunk = wp.tid()
+    extent = ranges[surface]
+    direction = directions[surface]
+    low, high = wp.vec3(wp.inf), wp.vec3(-wp.inf)
+    face = chunk * span
+    end = wp.min(face + span, extent[2])
+    while face < end:
+        a, b, c = corners(vertices, faces, extent, face)
+        along = heights(a, b, c, wp.vec3(), direction)
+        low, high = wp.min(low, along), wp.max(high, along)
+        face += 1
+    if low[0] < wp.inf:
+        wp.atomic_min(ends, 0, surface, wp.min(low))
+        wp.atomic_max(ends, 1, surface, wp.max(high))
+
+
+def reach(surfaces: Surfaces, directions: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return where each surface begins and ends [S] along its one of `directions` [S, 3]."""
+    surfaces.require_points(directions=directions)
+    ends = directions.new_full((2, len(surfaces)), torch.inf)
+    ends[1].neg_()
+    surfaces.launch(_reach, directions, ends)
+    return ends[0], ends[1]
 
 
 @wp.func

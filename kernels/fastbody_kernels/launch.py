@@ -10,6 +10,7 @@ constant. In a kernel, `a = b` makes `a` another name for `b`; `a = int(b)` make
 import functools
 import logging
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -69,6 +70,23 @@ def launch_rows(kernel: Any, rows: int, items: int, *arguments: Any) -> None:
     """Launch over `rows` x `items`. The kernel takes `span` before `arguments`."""
     span = 1 if arguments[0].is_cuda else max(items, 1)
     launch(kernel, (rows, -(-items // span)), span, *arguments)
+
+
+def collect(
+    run: Callable[..., None], room: int, *examples: torch.Tensor
+) -> tuple[torch.Tensor, ...]:
+    """Return the rows that a kernel appends, however many. Waits for the device.
+
+    `run(count, *lists)` launches it. It takes a slot by adding one to `count[0]`, and fills that
+    row of each list if there is one. The lists have the type and the row shape of `examples`.
+    """
+    while True:
+        count = examples[0].new_zeros(1, dtype=torch.int32)
+        lists = [example.new_empty((room, *example.shape[1:])) for example in examples]
+        run(count, *lists)
+        if (found := int(count)) <= room:
+            return tuple(rows[:found] for rows in lists)
+        room = found
 
 
 @functools.cache

@@ -4,12 +4,13 @@ A vertex that lies exactly on a plane counts as below it. That one rule settles 
 case: an edge in the plane is counted once, by the triangle above it, and a face in the plane never.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 import warp as wp
 
-from fastbody_kernels.launch import configure, natural, require
+from fastbody_kernels.launch import collect, configure, natural, require
 from fastbody_kernels.surfaces import Surfaces, corners, heights, plane_axes
 
 configure(__name__, fused=False)
@@ -82,6 +83,25 @@ def _by_height(
     return rows[0], rows[1], rows[2], float(1 - 2 * (ab ^ bc ^ ac))
 
 
+@wp.func
+def _first_plane(levels: wp.array[float], window: wp.vec3, low: float) -> int:
+    """The first plane from `low` up, or an earlier one. It guesses that they are evenly spaced."""
+    plane = wp.clamp(int((low - window[0]) * window[2]), 0, levels.shape[0] - 1)
+    while plane > 0 and levels[natural(plane - 1)] >= low:
+        plane -= 1
+    return plane
+
+
+def _windows(surfaces: Surfaces, planes: Planes) -> torch.Tensor:
+    """Check planes, and return each stack's first and last offset and its planes a metre."""
+    origins, normals, offsets = planes
+    surfaces.require_points(origins=origins, normals=normals)
+    require("offsets", offsets, (len(surfaces), None), torch.float32)
+    first, last = offsets[:, 0], offsets.nan_to_num(posinf=-torch.inf).amax(1)
+    density = (offsets.isfinite().sum(1) - 1) / (last - first + 1e-9)
+    return torch.stack([first, last, density], dim=1)
+
+
 @wp.kernel
 def _measure(
     span: int,
@@ -116,10 +136,7 @@ def _measure(
         low, high = _least(h), -_least(-h)
         if int(high > window[0]) & int(low <= window[1]) & int(high - low > 1e-20) == 0:
             continue
-        # Guess the first plane as if they were evenly spaced. Starting too low does no harm.
-        plane = wp.clamp(int((low - window[0]) * window[2]), 0, count - 1)
-        while plane > 0 and levels[natural(plane - 1)] >= low:
-            plane -= 1
+        plane = _first_plane(levels, window, low)
 
         # All of a triangle's segments are parallel. One end slides up its tallest edge, while the
         # length swells to that of `widest`, at the middle corner, and shrinks again.
@@ -156,12 +173,7 @@ def measure_sections(surfaces: Surfaces, planes: Planes, *, tapes: bool = False)
     A tape comes from Cauchy's formula: a convex hull's perimeter is the integral of its reach over
     all directions. So it needs no ordered loop, and bridges holes and separate loops like a tape.
     """
-    origins, normals, offsets = planes
-    surfaces.require_points(origins=origins, normals=normals)
-    require("offsets", offsets, (len(surfaces), None), torch.float32)
-    first, last = offsets[:, 0], offsets.nan_to_num(posinf=-torch.inf).amax(1)
-    density = (offsets.isfinite().sum(1) - 1) / (last - first + 1e-9)
-    windows = torch.stack([first, last, density], dim=1)
+    windows, offsets = _windows(surfaces, planes), planes.offsets
     angles = torch.arange(_DIRECTIONS, device=offsets.device) * (2 * torch.pi / _DIRECTIONS)
     compass = torch.stack([angles.cos(), angles.sin()])
     sums = offsets.new_zeros((*offsets.shape, 2), dtype=torch.int64)
@@ -173,32 +185,59 @@ def measure_sections(surfaces: Surfaces, planes: Planes, *, tapes: bool = False)
 
 
 @wp.kernel
-def _segments(
+def _trace(
     span: int,
     vertices: wp.array[wp.vec3],
     faces: wp.array[wp.vec3i],
     ranges: wp.array[wp.vec3i],
     origins: wp.array[wp.vec3],
     normals: wp.array[wp.vec3],
-    segments: wp.array3d[wp.vec3],
+    offsets: wp.array2d[float],
+    windows: wp.array[wp.vec3],
+    count: wp.array[int],
+    segments: wp.array2d[wp.vec3],
+    sources: wp.array[wp.vec3i],
 ) -> None:
     surface, chunk = wp.tid()
     extent = ranges[surface]
     origin = origins[surface]
-    for face in range(chunk * span, wp.min(chunk * span + span, extent[2])):
+    normal = normals[surface]
+    levels = wp.array(ptr=offsets[surface].ptr, shape=(offsets.shape[1],), dtype=float)
+    face = chunk * span
+    end = wp.min(face + span, extent[2])
+    while face < end:
         a, b, c = corners(vertices, faces, extent, face)
-        h = heights(a, b, c, origin, normals[surface])
-        if is_cut(h):
-            p, q, _edge = cut_face(a, b, c, h)
-            segments[surface, face, 0] = p
-            segments[surface, face, 1] = q
+        h = heights(a, b, c, origin, normal)
+        plane = _first_plane(levels, windows[surface], _least(h))
+        while plane < levels.shape[0] and levels[natural(plane)] < -_least(-h):
+            above = h - wp.vec3(levels[natural(plane)])
+            if is_cut(above):
+                slot = wp.atomic_add(count, 0, 1)
+                if slot < sources.shape[0]:
+                    p, q, _edge = cut_face(a, b, c, above)
+                    segments[slot, 0] = p
+                    segments[slot, 1] = q
+                    sources[slot] = wp.vec3i(surface, plane, face)
+            plane += 1
+        face += 1
+
+
+def trace_sections(surfaces: Surfaces, planes: Planes) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return all segments [N, 2, 3], in no fixed order, and the surface, plane and face of each.
+
+    Those are int32 [N, 3]. Waits for the device.
+    """
+    run = partial(surfaces.launch, _trace, *planes, _windows(surfaces, planes))
+    examples = planes.origins.new_empty((0, 2, 3)), surfaces.ranges
+    segments, sources = collect(run, 256 * planes.offsets.numel(), *examples)
+    return segments, sources
 
 
 def section_segments(
     surfaces: Surfaces, origins: torch.Tensor, normals: torch.Tensor
 ) -> torch.Tensor:
     """Cut each surface by one plane. Returns each face's segment [S, F, 2, 3], NaN where uncut."""
-    surfaces.require_points(origins=origins, normals=normals)
+    found, sources = trace_sections(surfaces, Planes(origins, normals, origins[:, :1] * 0))
     segments = origins.new_full((len(surfaces), surfaces.most_faces, 2, 3), torch.nan)
-    surfaces.launch(_segments, origins, normals, segments)
+    segments[sources[:, 0], sources[:, 2]] = found
     return segments

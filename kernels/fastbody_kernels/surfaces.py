@@ -60,6 +60,18 @@ class Surfaces:
         ranges = torch.cat([sizes.cumsum(0) - sizes, sizes[:, 1:]], dim=1)
         return cls(vertices, faces, ranges.int().to(vertices.device), int(sizes[:, 1].max()))
 
+    @classmethod
+    def grouped(
+        cls, vertices: torch.Tensor, faces: torch.Tensor, sizes: torch.Tensor, most_faces: int
+    ) -> Self:
+        """Runs of `sizes` [S] faces, which all count from the first of `vertices` [N, 3]."""
+        ranges = torch.stack([torch.zeros_like(sizes), sizes.cumsum(0) - sizes, sizes], dim=1)
+        return cls(vertices, faces, ranges.int(), most_faces)
+
+    def at(self, vertices: torch.Tensor) -> Self:
+        """The same faces on other vertices."""
+        return replace(self, vertices=vertices)
+
     def repeat(self, times: int) -> Self:
         """Each surface `times` in a row, to ask it several questions at once."""
         return replace(self, ranges=self.ranges[:, None].expand(-1, times, -1).flatten(0, 1))
@@ -88,6 +100,13 @@ def corners(
     points = wp.array(ptr=vertices.ptr + size * wp.uint64(extent[0]), shape=(0,), dtype=wp.vec3)
     index = own_faces[face]
     return points[index[0]], points[index[1]], points[index[2]]
+
+
+@wp.func
+def corner_numbers(faces: wp.array[wp.vec3i], extent: wp.vec3i, face: int) -> wp.vec3i:
+    """Where `corners` finds its points, counted from the first vertex of the whole batch."""
+    every_face = wp.array(ptr=faces.ptr, shape=(0,), dtype=wp.vec3i)
+    return every_face[extent[1] + face] + wp.vec3i(extent[0])
 
 
 @wp.func
