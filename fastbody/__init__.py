@@ -1,10 +1,11 @@
-"""Synthetic human bodies, exact dimensions and renders, batched on CUDA or a CPU."""
+"""Synthetic human bodies with exact dimensions, and descriptors of real scans, batched on CUDA or a CPU."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastbody.errors import FastbodyError, UsageError
 from fastbody.measure.names import DIMENSIONS
+from fastbody.scans.names import FEATURES, MEASURES
 
 if TYPE_CHECKING:
     from fastbody.bodies.batch import Bodies as Bodies
@@ -18,11 +19,16 @@ if TYPE_CHECKING:
     from fastbody.datasets.reader import Dataset as Dataset
     from fastbody.datasets.reader import open_dataset as open_dataset
     from fastbody.datasets.synth import synthesize as synthesize
+    from fastbody.datasets.tables import open_table as open_table
+    from fastbody.datasets.tables import write_table as write_table
     from fastbody.measure.dimensions import measure_bodies as measure_bodies
     from fastbody.render.convert import to_pytorch3d as to_pytorch3d
     from fastbody.render.images import render_bodies as render_bodies
     from fastbody.render.overlay import draw_dimensions as draw_dimensions
     from fastbody.render.scene import Camera as Camera
+    from fastbody.scans.jobs import describe_scans as describe_scans
+    from fastbody.scans.jobs import measure_scans as measure_scans
+    from fastbody.scans.synthetic import describe_bodies as describe_bodies
 
 __version__ = "0.1.0"
 
@@ -32,20 +38,25 @@ _HOMES = {
     "BodyModel": "bodies.model",
     "Camera": "render.scene",
     "Dataset": "datasets.reader",
+    "describe_bodies": "scans.synthetic",
+    "describe_scans": "scans.jobs",
     "draw_dimensions": "render.overlay",
     "export_dataset": "datasets.export",
     "load_body_model": "bodies.model",
     "make_bodies": "bodies.batch",
     "measure_bodies": "measure.dimensions",
+    "measure_scans": "scans.jobs",
     "open_dataset": "datasets.reader",
+    "open_table": "datasets.tables",
     "preview_dataset": "datasets.preview",
     "read_body_model": "bodies.sources",
     "render_bodies": "render.images",
     "sample_bodies": "bodies.population",
     "synthesize": "datasets.synth",
     "to_pytorch3d": "render.convert",
+    "write_table": "datasets.tables",
 }
-__all__ = ["DIMENSIONS", "FastbodyError", "UsageError"]
+__all__ = ["DIMENSIONS", "FEATURES", "MEASURES", "FastbodyError", "UsageError"]
 __all__ += _HOMES
 
 

@@ -10,7 +10,9 @@ import typer
 
 import fastbody
 from fastbody_cli.export import export
+from fastbody_cli.features import features
 from fastbody_cli.info import info
+from fastbody_cli.measure import measure
 from fastbody_cli.preview import preview
 from fastbody_cli.synth import synth
 
@@ -21,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich alone would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (synth, info, preview, export):
+for command in (synth, features, measure, info, preview, export):
     app.command()(command)
 
 
@@ -37,7 +39,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    """Synthetic human bodies, exact dimensions and renders, batched on CUDA or a CPU."""
+    """Synthetic human bodies with exact dimensions, and descriptors of real scans, batched on CUDA or a CPU."""
 
 
 class _Stderr(logging.Handler):

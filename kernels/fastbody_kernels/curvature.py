@@ -145,5 +145,7 @@ class Balls:
         require("centres", centres, (None, 3), torch.float32)
         require("groups", groups, (len(centres),), torch.int32)
         sums = centres.new_empty(len(centres))
-        launch(_sum_balls, len(sums), centres, groups, self._radius, self._starts, self._filed, sums)
+        launch(
+            _sum_balls, len(sums), centres, groups, self._radius, self._starts, self._filed, sums
+        )
         return sums

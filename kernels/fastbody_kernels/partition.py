@@ -29,9 +29,7 @@ def _lone_corner(regions: wp.vec3i, wall: int) -> int:
 
 
 @wp.func
-def _add_face(
-    corners: wp.vec3i, piece: int, slots: wp.array[int], out: wp.array[wp.vec3i]
-) -> None:
+def _add_face(corners: wp.vec3i, piece: int, slots: wp.array[int], out: wp.array[wp.vec3i]) -> None:
     slot = wp.atomic_add(slots, natural(piece), 1)
     if out.shape[0] > 0:
         out[natural(slot)] = corners
@@ -88,7 +86,11 @@ def partition(surfaces: Surfaces, owners: torch.Tensor, walls: Walls) -> Partiti
     each = walls.lines.shape[1] + 1
 
     def split(slots: torch.Tensor, faces: int, rims: int) -> tuple[torch.Tensor, ...]:
-        out = slots.new_empty((faces, 3)), values.new_empty((rims, 2, 3)), slots.new_empty((rims, 3))
+        out = (
+            slots.new_empty((faces, 3)),
+            values.new_empty((rims, 2, 3)),
+            slots.new_empty((rims, 3)),
+        )
         surfaces.launch(_split, values, regions, slots, *out)
         return out
 

@@ -185,7 +185,10 @@ def remesh(soups: Surfaces, pitch: float) -> Nets:
     sizes = integers.new_zeros(count).index_add_(0, places[:, 3], face_counts)
     totals = sizes.tolist()
     vertices, neighbours = scaled.new_empty((size, 3)), integers.new_empty((size, 6))
-    faces, face_ends = integers.new_empty((sum(totals), 3)), face_counts.cumsum(0, dtype=torch.int32)
+    faces, face_ends = (
+        integers.new_empty((sum(totals), 3)),
+        face_counts.cumsum(0, dtype=torch.int32),
+    )
     launch(_weave, size, places, masks, face_ends, numbers, insets, vertices, neighbours, faces)
     surfaces = Surfaces.grouped((vertices + low) * pitch, faces, sizes, max(totals))
     owners = places[:, 3].contiguous()

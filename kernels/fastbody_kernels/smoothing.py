@@ -14,7 +14,11 @@ _Ring = wp.types.vector(6, wp.int32)
 
 @wp.kernel
 def _step(
-    span: int, source: wp.array[wp.vec4], neighbours: wp.array[_Ring], pull: float, out: wp.array[wp.vec4]
+    span: int,
+    source: wp.array[wp.vec4],
+    neighbours: wp.array[_Ring],
+    pull: float,
+    out: wp.array[wp.vec4],
 ) -> None:
     _, chunk = wp.tid()
     points = wp.array(ptr=source.ptr, shape=(0,), dtype=wp.vec4)
@@ -31,7 +35,9 @@ def _step(
         vertex += 1
 
 
-def smooth(vertices: torch.Tensor, neighbours: torch.Tensor, pulls: Iterable[float]) -> torch.Tensor:
+def smooth(
+    vertices: torch.Tensor, neighbours: torch.Tensor, pulls: Iterable[float]
+) -> torch.Tensor:
     """Move `vertices` [N, 3] by each of `pulls` times a quarter of their offsets to `neighbours`.
 
     `neighbours` is int32 [N, 6], as `remesh` gives it, with four distinct ones on average. A

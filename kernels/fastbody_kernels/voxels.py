@@ -1,6 +1,5 @@
 """Counts the voxels whose centres lie inside closed surfaces, without ever storing a voxel."""
 
-
 import torch
 import warp as wp
 

@@ -58,6 +58,9 @@ def locate(
     require("points", points, (None, 3), torch.float32)
     require("scenes", scenes, (len(points),), torch.int32)
     require("lines", walls.lines, (None, None, None, 3), torch.float32)
-    values, regions = points.new_empty((len(points), walls.lines.shape[1])), torch.empty_like(scenes)
+    values, regions = (
+        points.new_empty((len(points), walls.lines.shape[1])),
+        torch.empty_like(scenes),
+    )
     launch(_evaluate, len(points), points, scenes, *walls, values, regions)
     return values, regions

@@ -1,0 +1,1 @@
+"""Real scans: read, clean, stand upright, cut into parts and describe."""

@@ -1,0 +1,82 @@
+"""Skins that stand upright, each with a posed model that says where its joints are."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+
+from fastbody.bodies.skeleton import Joint
+from fastbody.scans.skins import Skins
+from fastbody.scans.template import Template
+
+MOST_SLOPE = 0.07  # of a floor, against the body's own axis
+_SOLE_POINTS = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """B bodies in metres, facing +z, with their lowest point at y = 0 and their pelvis above it."""
+
+    template: Template
+    skins: Skins
+    model: torch.Tensor  # [B, V, 3]
+    joints: torch.Tensor  # [B, J, 3]
+    heights: torch.Tensor  # [B]
+    turns: torch.Tensor  # [B, 3, 3]: what stood them up, with any scaling
+
+    @classmethod
+    def stand(
+        cls,
+        template: Template,
+        skins: Skins,
+        model: torch.Tensor,
+        joints: torch.Tensor,
+        known_heights: torch.Tensor | None = None,
+    ) -> Self:
+        """Stand skins and their models up. `known_heights` [B] scales those where it is not NaN.
+
+        The vertical comes from the body, not from a floor or the file, so that none of those matter.
+        """
+        turns = _axes(template.joints[None]).mT @ _axes(joints)
+        vertices = skins.rows(skins.vertices, torch.nan) @ turns.mT
+        floors, heights = _floors_and_heights(vertices)
+        origins = (joints[:, Joint.PELVIS, None] @ turns.mT)[:, 0]
+        origins[:, 1] = floors
+        if known_heights is not None:
+            scales = (known_heights / heights).nan_to_num(1.0)
+            turns, origins = turns * scales[:, None, None], origins * scales[:, None]
+            heights = heights * scales
+        model, joints = (points @ turns.mT - origins[:, None] for points in (model, joints))
+        return cls(template, skins.moved(turns, -origins), model, joints, heights, turns)
+
+    def __len__(self) -> int:
+        return len(self.heights)
+
+
+def pair(joints: torch.Tensor, left: Joint) -> torch.Tensor:
+    """A left joint and its right twin, [B, 2, 3]."""
+    return joints[:, left : left + 2]
+
+
+def _axes(joints: torch.Tensor) -> torch.Tensor:
+    """Rows [B, 3, 3]: across the hips and shoulders, from the ankles to the neck, and forward."""
+    up = F.normalize(joints[:, Joint.NECK] - pair(joints, Joint.LEFT_ANKLE).mean(1), dim=1)
+    left, right = (pair(joints, Joint.LEFT_HIP) + pair(joints, Joint.LEFT_SHOULDER)).unbind(1)
+    forward = F.normalize(torch.linalg.cross(left - right, up), dim=1)
+    return torch.stack([torch.linalg.cross(up, forward), up, forward], dim=1)
+
+
+def _floors_and_heights(vertices: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The lowest y [B] of NaN-padded rows of vertices, and the height above the plane of the soles.
+
+    Of all gently sloped planes under the feet, that one passes highest beneath the top of the head.
+    """
+    levels = vertices[..., 1]
+    top = vertices.take_along_dim(levels.nan_to_num(-torch.inf).argmax(1)[:, None, None], 1)
+    count = min(_SOLE_POINTS, levels.shape[1])
+    lowest, soles = levels.nan_to_num(torch.inf).topk(count, largest=False, sorted=False)
+    steps = torch.linspace(-MOST_SLOPE, MOST_SLOPE, 21, device=levels.device)
+    normals = torch.cartesian_prod(steps[8:13], steps.new_ones(1), steps)
+    depths = (top - vertices.take_along_dim(soles[..., None], 1)) @ F.normalize(normals, dim=1).T
+    return lowest.amin(1), depths.amax(1).amin(1)

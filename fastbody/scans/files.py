@@ -1,0 +1,53 @@
+"""Finds the scans among files and folders, and names them."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from fastbody.errors import UsageError
+
+SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".off")
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+
+def find_scans(paths: Paths) -> dict[str, Path]:
+    """Return each mesh file by its name: its path relative to the folder that was given.
+
+    Where that would give two files one name, all names keep the folders that tell them apart.
+    """
+    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    found: dict[Path, str] = {}
+    for path in given:
+        if path.is_dir():
+            files = {file: file.relative_to(path).as_posix() for file in _walk(path, set())}
+        elif not path.exists():
+            raise UsageError(f"{path} does not exist")
+        elif path.suffix.lower() not in SUFFIXES:
+            raise UsageError(f"{path} is no mesh file: it must end in {', '.join(SUFFIXES)}")
+        else:
+            files = {path: path.name}
+        for file, name in files.items():
+            found.setdefault(Path(os.path.abspath(file)), name)  # noqa: PTH100 - links keep names
+    if not found:
+        places = ", ".join(map(str, given)) or "an empty list of paths"
+        raise UsageError(f"no scans in {places}: a scan ends in {', '.join(SUFFIXES)}")
+    if max(Counter(found.values()).values()) > 1:
+        root = os.path.commonpath(found)
+        found = {file: file.relative_to(root).as_posix() for file in found}
+    return {os.fsencode(name).decode(errors="backslashreplace"): f for f, name in found.items()}
+
+
+def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
+    """Follows links, but not in circles. Skips hidden folders and macOS's `._` companions."""
+    if folder.resolve() in above:
+        return
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir():
+            if not entry.name.startswith("."):
+                yield from _walk(entry, above | {folder.resolve()})
+        elif entry.suffix.lower() in SUFFIXES and not entry.name.startswith("._"):
+            if entry.is_file() or not entry.exists():  # a broken link gets a row; a pipe would hang
+                yield entry

@@ -1,0 +1,261 @@
+"""Turns files into tables: a row a scan, with its numbers or the reason that it has none."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from fastbody.devices import Device, core_count, describe_device, map_threads, resolve_device
+from fastbody.errors import UsageError
+from fastbody.scans import descriptors, preview
+from fastbody.scans.files import PathLike, Paths, find_scans
+from fastbody.scans.joining import join_labels
+from fastbody.scans.measures import measure
+from fastbody.scans.names import FEATURES, FINDINGS, MEASURES, OK
+from fastbody.scans.preparing import Prepared, prepare
+from fastbody.scans.reading import read_mesh
+from fastbody.scans.segmenting import Finding, Segmented, segment
+from fastbody.scans.soup import ScanError
+from fastbody.scans.units import ADULT, unit_name
+from fastbody_kernels.sections import Planes
+from fastbody_kernels.surfaces import Surfaces
+from fastbody_kernels.voxels import count_voxels
+
+BATCH = {"cpu": 1, "cuda": 32}  # scans
+BATCH_BYTES = 50_000_000  # of files; a larger file is a batch of its own
+DENSE_THREADS = 4  # at most, when there are such files, since each takes gigabytes
+RADII = 0.01, 0.2  # metres
+
+Progress = Callable[[int, int], object]
+
+_log = logging.getLogger("fastbody")
+
+
+class Result(NamedTuple):
+    """Of a batch of bodies."""
+
+    values: torch.Tensor  # [B, columns]
+    surfaces: Surfaces  # with `planes`, the sections that a preview shows
+    planes: Planes
+    notes: list[list[str]]
+
+
+def describe_scans(
+    paths: Paths,
+    *,
+    labels: PathLike | None = None,
+    units: str | None = None,
+    height: float | None = None,
+    preview: PathLike | None = None,
+    voxelizer: str = "warp",
+    curvature_radius: float = descriptors.BALL_RADIUS,
+    device: Device = "auto",
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Return a row for each scan: `scan`, `status`, the columns of `FEATURES`, and what was found.
+
+    A scan that cannot be used has the reason in `status`, and NaN for its numbers.
+
+    Args:
+        paths: mesh files, or folders to search.
+        labels: a CSV or Excel table, whose columns are joined by `scan`.
+        units: "m", "dm", "cm", "mm" or "inch". By default it is found from each body's height.
+        height: the known height of every scan in metres, which then sets the scale.
+        preview: a folder that gets a picture of each scan.
+        voxelizer: "warp" or "kaolin".
+        curvature_radius: of the ball in which curvature is summed, in metres.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        progress: called with the number of scans done, and their total.
+    """
+    if not RADII[0] <= curvature_radius <= RADII[1]:
+        raise UsageError(f"the curvature radius must be {RADII[0]} to {RADII[1]} metres")
+    count = _voxelizer(voxelizer)
+
+    def compute(found: Segmented) -> Result:
+        assert (parts := found.parts)
+        values = descriptors.describe(parts, count, curvature_radius)
+        return Result(values, parts.split.pieces, parts.planes, [[]] * len(values))
+
+    job = _Job.checked(compute, FEATURES, units, height, preview, device)
+    table = job.run(paths, labels, progress)
+    table.attrs |= {"table": "features", "voxelizer": voxelizer}
+    table.attrs |= descriptors.settings(curvature_radius)
+    return table
+
+
+def measure_scans(
+    paths: Paths,
+    *,
+    labels: PathLike | None = None,
+    units: str | None = None,
+    height: float | None = None,
+    preview: PathLike | None = None,
+    device: Device = "auto",
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Like `describe_scans`, with the columns of `MEASURES`: the eight dimensions, and tape girths."""
+
+    def compute(found: Segmented) -> Result:
+        assert found.parts and found.betas is not None
+        values, tapes, hidden = measure(found.parts, found.betas)
+        note = "fused thighs or clothes hide the crotch, so the inseam is an estimate"
+        return Result(values, tapes.surfaces, tapes.planes, [[note] * h for h in hidden.tolist()])
+
+    job = _Job.checked(compute, MEASURES, units, height, preview, device)
+    table = job.run(paths, labels, progress)
+    table.attrs["table"] = "measures"
+    return table
+
+
+def _voxelizer(name: str) -> descriptors.Voxelizer:
+    if name.lower() == "warp":
+        return count_voxels
+    if name.lower() != "kaolin":
+        raise UsageError(f"unknown voxelizer {name!r}: choose warp or kaolin")
+    from fastbody.scans import kaolin
+
+    kaolin.require_kaolin()
+    return kaolin.count_voxels
+
+
+class _Scan(NamedTuple):
+    name: str
+    path: Path
+    stated_height: float | None
+
+
+@dataclass(frozen=True)
+class _Job:
+    compute: Callable[[Segmented], Result]
+    columns: tuple[str, ...]
+    unit: str | None
+    height: float | None
+    pictures: Path | None
+    device: torch.device
+
+    @classmethod
+    def checked(
+        cls,
+        compute: Callable[[Segmented], Result],
+        columns: tuple[str, ...],
+        units: str | None,
+        height: float | None,
+        pictures: PathLike | None,
+        device: Device,
+    ) -> "_Job":
+        if height is not None and not ADULT[0] <= height <= ADULT[1]:
+            raise UsageError(f"the height must be {ADULT[0]} to {ADULT[1]} metres, not {height:g}")
+        if height is not None and units is not None:
+            raise UsageError("give the units or a known height, not both")
+        unit, folder = units and unit_name(units), None if pictures is None else Path(pictures)
+        return cls(compute, columns, unit, height, folder, resolve_device(device))
+
+    def run(self, paths: Paths, labels: PathLike | None, progress: Progress | None) -> pd.DataFrame:
+        files = find_scans(paths)
+        joined = pd.DataFrame(index=range(len(files)))
+        if labels is not None:
+            joined = join_labels(labels, list(files))
+        stated = joined.get("height_cm", pd.Series(np.nan, joined.index)) / 100
+        heights = [height if height > 0 else None for height in stated]
+        batches = list(self._batches(list(map(_Scan, files, files.values(), heights))))
+        if self.pictures:
+            self.pictures.mkdir(parents=True, exist_ok=True)
+        dense = any(_size(path) > BATCH_BYTES for path in files.values())
+        threads = min(core_count(), DENSE_THREADS) if dense else core_count()
+
+        values, texts = np.empty((len(files), len(self.columns)), np.float32), []
+        report = progress or (lambda *_: None)
+        report(0, len(files))
+        with closing(map_threads(self._process, batches, threads)) as results:
+            for numbers, rows in results:
+                values[len(texts) : len(texts) + len(rows)] = numbers
+                texts += rows
+                report(len(texts), len(files))
+        text = pd.DataFrame(texts, columns=["scan", "status", *FINDINGS], dtype="string")
+        own = [text.iloc[:, :2], pd.DataFrame(values, columns=self.columns), text.iloc[:, 2:]]
+        taken = {"scan", "status", *FEATURES, *MEASURES, *FINDINGS}
+        joined.columns = [f"label_{name}" if name in taken else name for name in joined]
+        table = pd.concat([*own, joined], axis=1)
+        table.attrs["device"] = describe_device(self.device)
+        return table
+
+    def _batches(self, scans: Sequence[_Scan]) -> Iterator[list[_Scan]]:
+        batch: list[_Scan] = []
+        size = 0
+        for scan in scans:
+            size += (own := _size(scan.path))
+            if batch and (len(batch) == BATCH[self.device.type] or size > BATCH_BYTES):
+                yield batch
+                batch, size = [], own
+            batch.append(scan)
+        yield batch
+
+    def _process(self, scans: Sequence[_Scan]) -> tuple[np.ndarray, list[list[Any]]]:
+        findings = [Finding() for _ in scans]
+        prepared: dict[int, Prepared] = {}
+        for number, scan in enumerate(scans):
+            try:
+                mesh = read_mesh(scan.path)
+                prepared[number] = prepare(*mesh, self.unit, self.height, scan.stated_height)
+            except ScanError as error:
+                findings[number].objection = " ".join(str(error).split())
+        values = np.full((len(scans), len(self.columns)), np.nan, np.float32)
+        drawings = {n: partial(preview.draw_soup, p.soup, self.device) for n, p in prepared.items()}
+
+        found = segment(list(prepared.values()), self.device) if prepared else Segmented([])
+        for number, finding in zip(prepared, found.findings, strict=True):
+            findings[number] = finding
+        if found.parts:
+            result, good = self.compute(found), [n for n in prepared if not findings[n].objection]
+            values[good] = result.values.cpu().numpy()
+            for row, number in enumerate(good):
+                findings[number].notes += result.notes[row]
+                drawings[number] = partial(preview.draw_parts, found.parts, row, *result[1:3])
+                if not np.isfinite(values[number]).all():
+                    lost = self.columns[np.isfinite(values[number]).argmin()]
+                    findings[number].objection, values[number] = f"{lost} cannot be found", np.nan
+
+        rows = [_row(scan, findings[n], prepared.get(n)) for n, scan in enumerate(scans)]
+        for number, (name, status, *facts) in enumerate(rows):
+            if self.pictures:
+                told = [f"{key}: {fact}" for key, fact in zip(FINDINGS, facts, strict=True) if fact]
+                picture = drawings[number]() if number in drawings else None
+                lines = ["    ".join(told) if status == OK else status]
+                file = self.pictures / preview.file_name(name)
+                preview.titled(picture, name, lines, status == OK).save(file, compress_level=1)
+        return values, rows
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):  # reading it will say why
+        return path.stat().st_size
+    return 0
+
+
+def _row(scan: _Scan, finding: Finding, prepared: Prepared | None) -> list[Any]:
+    """The scan, its status, and FINDINGS."""
+    if finding.objection or prepared is None or finding.axes is None:
+        return [scan.name, finding.objection, *[None] * len(FINDINGS)]
+    unit = prepared.unit or f"{finding.metres:.5g} m"
+    if scan.stated_height and abs(finding.height - scan.stated_height) > 0.06:
+        finding.notes.append(f"its row in the labels says {100 * scan.stated_height:.0f} cm tall")
+        _log.warning(
+            "%s is %.0f cm tall, but %s.", scan.name, 100 * finding.height, finding.notes[-1]
+        )
+    _, up, forward = map(_direction, finding.axes)
+    return [scan.name, OK, unit, up, forward, "; ".join(finding.notes) or None]
+
+
+def _direction(vector: np.ndarray) -> str:
+    """The file's axis within 8 degrees of a unit vector, or else the vector."""
+    axis = int(np.abs(vector).argmax())
+    if abs(vector[axis]) > np.cos(np.radians(8)):
+        return f"{'xyz'[axis]}{'+' if vector[axis] > 0 else '-'}"
+    return "({:.2f}, {:.2f}, {:.2f})".format(*vector.round(2) + 0.0)
