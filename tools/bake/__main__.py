@@ -1,7 +1,7 @@
 """Writes fastbody/bodies/models/{female,male}.npz. Run `python -m tools.bake`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anny
 import numpy as np
@@ -9,12 +9,18 @@ import torch
 import trimesh
 
 from fastbody.bodies.skeleton import PARENTS, SEXES, Joint
-from tools.bake import rig, shapes, topology
+from tools.bake import flesh, rig, shapes, topology
 from tools.bake.support import Support
 
 OUT = Path(__file__).parents[2] / "fastbody" / "bodies" / "models"
 VERTICES, COMPONENTS, SAMPLES, BATCH = 7000, 64, 1500, 100
 DETAILED = [j for j in Joint if j.name.endswith(("HEAD", "WRIST", "HAND", "ANKLE", "FOOT"))]
+
+
+class Sample(NamedTuple):
+    vertices: np.ndarray  # [N, V, 3]
+    joints: np.ndarray  # [N, 24, 3]
+    layers: np.ndarray  # [N, layers]: how much of each of `flesh.layers` the body gets
 
 
 def surface_and_weights(source: Any) -> tuple[topology.Topology, np.ndarray]:
@@ -76,28 +82,34 @@ def main() -> None:
         vertices = surface.mixture @ points
         return support(vertices) if sex == "female" else vertices
 
-    def sample(sex: str, wide: bool) -> tuple[np.ndarray, np.ndarray]:
+    def sample(sex: str, wide: bool) -> Sample:
         rng = np.random.default_rng([SEXES.index(sex), wide])
-        bodies = [
-            rig.t_pose(skin(sex, vertices), heads, source.bone_labels, weights)
-            for _ in range(SAMPLES // BATCH)
-            for vertices, heads in zip(
-                *map(rig.to_smpl_axes, shapes.draw(source, sex, BATCH, wide, rng)), strict=True
-            )
-        ]
+        bodies, excess = [], []
+        for _ in range(SAMPLES // BATCH):
+            *rest, fat = shapes.draw(source, sex, BATCH, wide, rng)
+            bodies += [
+                rig.t_pose(skin(sex, vertices), heads, source.bone_labels, weights)
+                for vertices, heads in zip(*map(rig.to_smpl_axes, rest), strict=True)
+            ]
+            excess.append(fat)
+        patterns = rng.normal(0, shapes.WIDE_SPREAD if wide else 1, (SAMPLES, len(flesh.PATTERNS)))
         vertices, joints = map(np.stack, zip(*bodies, strict=True))
-        height = np.ptp(vertices[..., 1], axis=1)
-        litres = [
-            1000 * trimesh.Trimesh(v, surface.faces, process=False).volume for v in vertices[:300]
-        ]
-        bmi = np.percentile(litres / height[:300] ** 2, [0, 16, 50, 84, 100]).round(1)
-        print(f"{sex}, {'wide' if wide else 'ordinary'}: BMI percentiles 0, 16, 50, 84, 100: {bmi}")
-        return vertices, joints
+        return Sample(vertices, joints, np.c_[np.concatenate(excess), patterns])
 
     for sex in SEXES:
-        wide, joints = sample(sex, wide=True)
-        template, directions = shape_space(wide, sample(sex, wide=False)[0], surface.faces)
-        regressor = rig.joint_regressor(wide[:200], joints[:200], surface.mirror)
+        samples = sample(sex, wide=True), sample(sex, wide=False)
+        mean, mean_joints = samples[1].vertices.mean(0), samples[1].joints.mean(0)
+        layers = flesh.layers(sex, mean, mean_joints, surface.faces, weights)
+        wide, ordinary = (
+            flesh.calm_trunk(own.vertices, mean, surface.faces)
+            + np.tensordot(own.layers, layers, 1)
+            for own in samples
+        )
+        template, directions = shape_space(wide, ordinary, surface.faces)
+        # Joints are found among Anny's own skin, and then go where the added layers take them.
+        bare = rig.joint_regressor(*(part[:200] for part in samples[0][:2]), surface.mirror)
+        joints = rig.over_armpits(wide[:200], bare @ wide[:200], template, bare @ template)
+        regressor = rig.joint_regressor(wide[:200], joints, surface.mirror)
         np.savez_compressed(
             OUT / f"{sex}.npz",
             v_template=template.astype(np.float32),

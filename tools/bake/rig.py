@@ -49,6 +49,8 @@ SPINE = {"PELVIS": 0.1, "SPINE1": 0.29, "SPINE2": 0.52, "SPINE3": 0.62}
 HIP_LEVEL, HIP_WIDTH = -0.05, 0.72
 ORIGIN_LEVEL = 0.675  # of the height
 STANCE = 0.035  # how far each leg leans outward, per unit of its length
+ARMPIT_DROP = 0.12  # metres below the shoulder joint
+ARMPIT_MARGIN = 0.005
 INFLUENCES = 4
 
 
@@ -122,6 +124,28 @@ def t_pose(
     floor, top = vertices[:, 1].min(), vertices[:, 1].max()
     origin = np.array([0, floor + ORIGIN_LEVEL * (top - floor), hips[2] - 0.015])
     return vertices - origin, joints - origin
+
+
+def over_armpits(
+    vertices: np.ndarray, joints: np.ndarray, template: np.ndarray, template_joints: np.ndarray
+) -> np.ndarray:
+    """Move the shoulders of `joints` [N, 24, 3] outward with a wide chest.
+
+    Otherwise a heavy body's arms would swing into its sides, and the ray that looks for the armpit
+    would stay inside the trunk.
+    """
+    moved = joints.copy()
+    sizes = np.ptp(vertices[..., 1], axis=1) / np.ptp(template[:, 1])
+    for side, (_, sign) in SIDES.items():
+        shoulder = Joint[f"{side}_SHOULDER"]
+        distance = np.linalg.norm(
+            template - template_joints[shoulder] + [0, ARMPIT_DROP, 0], axis=1
+        )
+        armpit = distance.argsort()[:6]
+        usual = template[armpit, 0].mean() - template_joints[shoulder, 0]
+        gap = vertices[:, armpit, 0].mean(1) - joints[:, shoulder, 0]
+        moved[:, shoulder, 0] += gap - usual * sizes + sign * ARMPIT_MARGIN
+    return moved
 
 
 def joint_regressor(vertices: np.ndarray, joints: np.ndarray, mirror: np.ndarray) -> np.ndarray:
