@@ -95,7 +95,9 @@ class BodyModel:
             faces, rest[:count], rest[count:], weights.mean(0).numpy(), parents, target
         )
         upright = rest[count + Joint.HEAD, 1] - rest[count + Joint.PELVIS, 1] > 0.2 * height
-        if not (upright and all(map(len, (own.trunk, *own.around.values(), *own.arc_regions)))):
+        if not (
+            upright and all(map(len, (own.trunk, own.seam, *own.around.values(), *own.arc_regions)))
+        ):
             raise FastbodyError(f"body model {name}: its joints are not SMPL's, in a T-pose, +y up")
         model = cls(
             name,

@@ -24,6 +24,7 @@ class Skin:
     fans: Fans
     trunk: torch.Tensor  # from the thighs to the shoulders, without the arms
     around: dict[Joint, torch.Tensor]  # near the pelvis, and each shoulder, elbow and wrist
+    seam: torch.Tensor  # int32 [2]: the ends of the edge at the top of the gap between the thighs
     arc_regions: tuple[torch.Tensor, ...]  # the upper back, the left arm and the right arm
     arc_neighbours: torch.Tensor  # of those three, one after another
 
@@ -81,6 +82,21 @@ class Skin:
             Fans(*map(on_device, vertex_fans(faces, len(weights)))),
             on_device(faces[core & (level > thigh) & (level < neck)]),
             {joint: on_device(faces[near]) for joint, near in around.items()},
+            on_device(_seam(faces[around[Joint.PELVIS]], template, joints[Joint.PELVIS])),
             tuple(on_device(faces[region]) for region in regions),
             on_device(np.concatenate([face_neighbours(faces[region]) for region in regions])),
         )
+
+
+def _seam(faces: np.ndarray, template: np.ndarray, pelvis: np.ndarray) -> np.ndarray:
+    """Of the edges that pass under the pelvis from back to front, the one that passes highest.
+
+    SMPL's thighs nearly touch and its pelvis is a little off centre, so a ray from the joint itself
+    can run down inside a thigh.
+    """
+    edges = np.stack([faces, np.roll(faces, 1, axis=1)], axis=2).reshape(-1, 2)
+    ends = template[edges] - pelvis
+    passing = (ends[:, 0, 2] < 0) & (ends[:, 1, 2] >= 0)
+    back, front = ends[passing, 0], ends[passing, 1]
+    levels = back[:, 1] + (front - back)[:, 1] * back[:, 2] / (back - front)[:, 2]
+    return edges[passing][np.argsort(levels)[-1:]].ravel()
