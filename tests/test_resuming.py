@@ -94,8 +94,8 @@ def test_a_second_run_is_turned_away_even_with_overwrite(tmp_path, whole):
 def test_an_overwrite_may_stop_at_any_metadata_write(tmp_path, monkeypatch, after):
     for seed in (0, 1):
         fastbody.synthesize(tmp_path / str(seed), 2, seed=seed)
-    old, new, write_file = files(tmp_path / "0"), files(tmp_path / "1"), Writer.write_file
-    for stop in range(len(fastbody.open_dataset(tmp_path / "0")) + 4):
+    old, new, write_file = files(tmp_path / "0"), files(tmp_path / "1"), Writer.write_files
+    for stop in range(5):
         path, calls = shutil.copytree(tmp_path / "0", tmp_path / f"stop{stop}"), itertools.count()
 
         def failing(*arguments, calls=calls, stop=stop):
@@ -106,7 +106,7 @@ def test_an_overwrite_may_stop_at_any_metadata_write(tmp_path, monkeypatch, afte
                 raise KeyboardInterrupt
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Writer, "write_file", failing)
+            patch.setattr(Writer, "write_files", failing)
             fastbody.synthesize(path, 2, seed=1, overwrite=True)
         left = files(path)
         assert "zarr.json" not in left or any(state.items() <= left.items() for state in (old, new))

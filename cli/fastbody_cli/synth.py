@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,15 +10,38 @@ import fastbody
 from fastbody_cli.options import BodyModel, Device, Overwrite, Seed
 from fastbody_cli.progress import progress_bar
 
+if TYPE_CHECKING:
+    from fastbody.datasets.people import PeopleTable
+
 
 def synth(
-    n: Annotated[int, typer.Option(min=1, help="Meshes: two a subject, six images each.")] = 12000,
+    n: Annotated[
+        int | None,
+        typer.Option(min=1, help="Meshes: two a subject, six images each.  [default: 12000]"),
+    ] = None,
+    table: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            metavar="TABLE",
+            help="Make a subject from each row of a CSV or Excel table, with a sex and columns "
+            "such as height_cm, weight_lb and waist_in.",
+        ),
+    ] = None,
     out: Annotated[Path, typer.Option(help="The dataset's folder.")] = Path("bodies.zarr"),
     meshes: Annotated[bool, typer.Option("--meshes", help="Store vertices and faces too.")] = False,
+    features: Annotated[
+        bool, typer.Option("--features", help="Store each subject's scan descriptors too.")
+    ] = False,
     body_model: BodyModel = None,
     population: Annotated[
-        str, typer.Option(metavar="NAME", help="normal, or uniform as in the paper.")
-    ] = "normal",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="nhanes (US adults; the default), ansur2 (US soldiers), normal, or uniform as in "
+            "the paper.",
+        ),
+    ] = None,
     renderer: Annotated[
         str, typer.Option(metavar="warp|pytorch3d", help="Whose rasterizer draws the images.")
     ] = "warp",
@@ -31,13 +54,21 @@ def synth(
 
     The same command resumes a run that was interrupted.
     """
+    people = None
+    if table is not None:
+        from fastbody.datasets.people import read_people
+
+        people = read_people(table)
+        _tell_columns(people)
     try:
-        with progress_bar("meshes", n) as progress:
+        with progress_bar("meshes", 2 * len(people) if people else n or 12000) as progress:
             made = fastbody.synthesize(
                 out,
                 n,
+                table=people,
                 seed=seed,
                 meshes=meshes,
+                features=features,
                 body_model=body_model,
                 population=population,
                 renderer=renderer,
@@ -51,6 +82,24 @@ def synth(
         raise
     resumed = f" ({made.resumed_images:,} from an earlier run)" if made.resumed_images else ""
     print(
-        f"Wrote {made.meshes:,} mesh{'es' * (n > 1)} and {made.images:,} images{resumed} to {out} "
-        f"in {made.seconds:.1f} s on {made.device}: {made.images_per_second:,.0f} images/s."
+        f"Wrote {made.meshes:,} mesh{'es' * (made.meshes > 1)} and {made.images:,} images{resumed} "
+        f"to {out} in {made.seconds:.1f} s on {made.device}: {made.images_per_second:,.0f} images/s."
     )
+    if made.simulated_composition:
+        print("Its lean, fat and bone masses are simulated, not measured.", file=sys.stderr)
+    if made.unmatched_rows:
+        print(
+            f"Error: no body matches {len(made.unmatched_rows):,} of the {made.meshes // 2:,} rows "
+            f"of {table}. They have the nearest body, and `matched` is false for them.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(1)
+
+
+def _tell_columns(people: "PeopleTable") -> None:
+    """A misspelt measure becomes a label, which the user should see."""
+    labels = list(people.labels)
+    more = f" and {len(labels) - 12} more" * (len(labels) > 12)
+    print(f"Fitting bodies to {', '.join(people.sources.values())}.", file=sys.stderr)
+    if labels:
+        print(f"Keeping as labels: {', '.join(labels[:12])}{more}.", file=sys.stderr)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastbody.datasets.sheet import Column, Sheet, words
+from fastbody.measure.sites import SITES
 
 
 def _sizes(*units: tuple[float, str]) -> dict[str, float]:
@@ -63,8 +64,12 @@ class Quantity(NamedTuple):
     implied: bool = False  # whether a name without a unit means that unit
 
 
-HEIGHT = Quantity(("height", "stature", "body_height", "standing_height"), "cm", 100, 250)
-WEIGHT = Quantity(("weight", "mass", "body_weight", "body_mass"), "kg", 20, 400)
+def site_quantity(name: str) -> Quantity:
+    site = SITES[name]
+    return Quantity((name, *site.others.split()), site.unit, site.low, site.high)
+
+
+HEIGHT, WEIGHT = site_quantity("height"), site_quantity("weight")
 AGE = Quantity(("age",), "y", 0, 125, implied=True)
 
 
@@ -94,7 +99,7 @@ def _numbers(sheet: Sheet, cells: list[str]) -> tuple[np.ndarray, int | None]:
         return np.empty(0), cells.index(wrong[0])
     mark = "."
     if any(len(set(ways.values())) > 1 for ways in readings.values()):
-        everywhere = (_readings(cell) for column in sheet.columns for cell in column.cells)
+        everywhere = (_readings(cell) for column in sheet.all_columns for cell in column.cells)
         usual = "," if sheet.separator == ";" else "."
         mark = _decimal_mark(readings.values()) or _decimal_mark(everywhere) or usual
     values = {cell: ways.get(mark, next(iter(ways.values()))) for cell, ways in readings.items()}
@@ -130,7 +135,7 @@ def read_scaled(
         raise sheet.error(column, wrong, f"{column.cells[wrong]!r} is not a number")
     # Rounded, so that 1.72 m and 172 cm are the same number.
     converted = (values * scale).round(9)
-    for index in np.flatnonzero((converted < quantity.low) | (converted > quantity.high)):
+    for index in np.flatnonzero((converted < quantity.low) | (converted > quantity.high)).tolist():
         raise sheet.error(
             column,
             index,
@@ -157,7 +162,7 @@ def read_quantity(sheet: Sheet, quantity: Quantity) -> tuple[np.ndarray | None, 
         unit = units[column.key]
         values = read_scaled(sheet, column, quantity, sizes[unit] / sizes[quantity.unit], unit)
         merged = values if merged is None else np.where(np.isnan(merged), values, merged)
-        for index in np.flatnonzero(np.abs(values - merged) > AGREEMENT * merged):
+        for index in np.flatnonzero(np.abs(values - merged) > AGREEMENT * merged).tolist():
             raise sheet.error(column, index, f"it disagrees with column {found[0].name!r}")
     if not found:
         _refuse_unknown_units(sheet, quantity, stems, [unit for unit in sizes if len(unit) <= 2])
@@ -175,7 +180,8 @@ def _refuse_unknown_units(
             problem = f"{last!r} is not a known unit"
         else:
             continue
-        if any(_readings(cell.split(" ")[0]) for cell in column.cells):
+        # Words, or only noughts and ones, as in `chest_pain`, are no measurement.
+        if any(_readings(cell.split(" ")[0]) for cell in set(column.cells) - {"0", "1"}):
             raise sheet.error(
                 column,
                 None,

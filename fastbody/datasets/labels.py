@@ -1,14 +1,19 @@
 """Reads a label table: who was scanned, and what a DXA report says of them."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
+import numpy as np
 
 from fastbody.bodies.skeleton import SEXES
 from fastbody.datasets import columns
 from fastbody.datasets.columns import AGE, HEIGHT, SEX_COLUMNS, WEIGHT, Quantity
-from fastbody.datasets.sheet import Column, read_sheet
+from fastbody.datasets.sheet import Sheet, read_sheet
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Labels = dict[str, np.ndarray | list[str]]  # floats with NaN, or text with "", for a blank
 
 SCAN_COLUMNS = ("scan", "scan_name", "scan_id", "scan_file", "file", "file_name")
 SUBJECT_COLUMNS = ("subject", "subject_id", "participant", "participant_id")
@@ -26,7 +31,7 @@ MASSES = tuple(
 )
 
 
-def read_labels(path: str | os.PathLike[str]) -> pd.DataFrame:
+def read_labels(path: str | os.PathLike[str]) -> "pd.DataFrame":
     """Return a label table, indexed by `row`: the number that a spreadsheet shows for it.
 
     It has `scan` and those of these that the file has: `subject`, `sex` ("female" or "male"),
@@ -34,30 +39,31 @@ def read_labels(path: str | os.PathLike[str]) -> pd.DataFrame:
     `{lean,fat,bmc}_{total or part}_kg`. Other columns follow under their own names, as floats or
     as text. Blank cells are missing values.
     """
+    import pandas as pd  # `synth` uses this module too, and must start quickly
+
     sheet = read_sheet(path, SCAN_COLUMNS)
-    table: dict[str, Any] = {}
-    used: list[Column] = []
-
-    def text(cells: list[str]) -> Any:
-        return pd.array([cell or None for cell in cells], dtype="string")
-
+    labels: Labels = {}
     for names in (SCAN_COLUMNS, SUBJECT_COLUMNS):
         if column := sheet.find(*names):
-            table[names[0]] = text(column.cells)
-            used.append(column)
+            labels[names[0]], sheet = column.cells, sheet.without([column])
     if column := sheet.find(*SEX_COLUMNS):
-        table["sex"] = text([(*SEXES, "")[sex] for sex in columns.read_sex(sheet, column)])
-        used.append(column)
-    if column := sheet.find("ethnicity"):
-        table["ethnicity"] = text(["" if columns.is_blank(c) else c.lower() for c in column.cells])
-        used.append(column)
-    for quantity in (AGE, HEIGHT, WEIGHT, *MASSES):
-        values, sources = columns.read_quantity(sheet, quantity)
-        if sources:
-            table[f"{quantity.names[0]}_{quantity.unit}"] = values
-            used += sources
-    for column in sheet.columns:
-        if column not in used:
-            plain = columns.plain_values(sheet, column)
-            table[column.name] = text(plain) if isinstance(plain, list) else plain
+        labels["sex"] = [(*SEXES, "")[sex] for sex in columns.read_sex(sheet, column)]
+        sheet = sheet.without([column])
+    table: dict[str, Any] = labels | remaining_labels(sheet, HEIGHT, WEIGHT)
+    for name, values in table.items():
+        if isinstance(values, list):
+            table[name] = pd.array([cell or None for cell in values], dtype="string")
     return pd.DataFrame(table, index=pd.Index(sheet.rows, name="row"))
+
+
+def remaining_labels(sheet: Sheet, *quantities: Quantity) -> Labels:
+    """Every column: the known ones under their usual names and in their usual units."""
+    labels: Labels = {}
+    if column := sheet.find("ethnicity"):
+        labels["ethnicity"] = ["" if columns.is_blank(c) else c.lower() for c in column.cells]
+        sheet = sheet.without([column])
+    for quantity in (AGE, *quantities, *MASSES):
+        values, sources = columns.read_quantity(sheet, quantity)
+        if values is not None:
+            labels[f"{quantity.names[0]}_{quantity.unit}"], sheet = values, sheet.without(sources)
+    return labels | {column.name: columns.plain_values(sheet, column) for column in sheet.columns}

@@ -3,15 +3,19 @@
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zarr
 
+from fastbody.bodies.skeleton import SEXES
 from fastbody.datasets import folder as state
-from fastbody.datasets.schema import FORMAT_VERSION, stored_shards
+from fastbody.datasets.schema import FORMAT_VERSION, PERSON, stored_shards
 from fastbody.errors import FastbodyError
 from fastbody.measure.names import DIMENSIONS
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Dataset(Mapping[str, zarr.Array]):
@@ -37,6 +41,35 @@ class Dataset(Mapping[str, zarr.Array]):
             return np.asarray(self[name][index])
         except (RuntimeError, ValueError) as error:
             raise FastbodyError(f"{self.path / name} is damaged: {error}") from error
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the arrays that hold one value a subject."""
+        return [
+            name
+            for name, array in self.items()
+            if getattr(array.metadata, "dimension_names", None) == (PERSON,)
+        ]
+
+    def subjects(self) -> "pd.DataFrame":
+        """One row a subject: `subject`, `sex` ("female" or "male") and all `columns`.
+
+        Its `attrs` are the dataset's: "composition" is "simulated", "from the table" or None.
+        """
+        import pandas as pd
+
+        firsts = self.read("pose") == 0
+        columns: dict[str, Any] = {
+            "subject": self.read("subject")[firsts],
+            "sex": pd.array(np.array(SEXES)[self.read("sex")[firsts]], "string"),
+        }
+        for name in self.columns:
+            values = self.read(name)
+            text = values.dtype.kind == "T"
+            columns[name] = pd.array([v or None for v in values], "string") if text else values
+        table = pd.DataFrame(columns)
+        table.attrs = {key: value for key, value in self.attributes.items() if key != "arrays"}
+        return table
 
     def summary(self) -> dict[str, Any]:
         """What `fastbody info` prints, as plain values."""
@@ -67,6 +100,10 @@ class Dataset(Mapping[str, zarr.Array]):
                 name: {key: float(find(column.astype(float))) for key, find in statistics.items()}
                 for name, column in zip(DIMENSIONS, labels.T, strict=True)
             },
+            "columns": self.columns,
+            "unmatched_rows": self.read("row")[~self.read("matched")].tolist()
+            if "table_hash" in self.attributes
+            else [],
             "settings": self.attributes,
         }
 
@@ -77,9 +114,10 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
     attributes = state.finished_attributes(folder)
     if attributes is None:
         if begun := state.unfinished_attributes(folder):
+            size = "--from its table" if "table_hash" in begun else f"--n {begun.get('n')}"
             raise FastbodyError(
                 f"{folder} is unfinished. Unless `fastbody synth` is still writing it, the same "
-                f"command resumes it (--n {begun.get('n')} --seed {begun.get('seed')})."
+                f"command resumes it ({size} --seed {begun.get('seed')})."
             )
         problem = "is not a fastbody dataset" if folder.exists() else "does not exist"
         raise FastbodyError(f"{folder} {problem}")

@@ -7,10 +7,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import charset_normalizer
 import python_calamine
@@ -46,8 +46,9 @@ class Sheet:
     path: Path
     header_row: int
     rows: list[int]
-    columns: list[Column]
+    columns: list[Column]  # those that have not been taken
     separator: str | None  # None for a workbook
+    all_columns: list[Column]
 
     def find(self, *names: str) -> Column | None:
         """The column with the first of these names that the table has, however it is spelled."""
@@ -58,6 +59,10 @@ class Sheet:
             if found:
                 return found[0]
         return None
+
+    def without(self, taken: Iterable[Column]) -> Self:
+        names = {column.name for column in taken}
+        return replace(self, columns=[c for c in self.columns if c.name not in names])
 
     def error(self, column: Column, index: int | None, problem: str) -> FastbodyError:
         """An error about one of a column's cells or, without an index, about its name."""
@@ -112,7 +117,8 @@ def _workbook(file: Path, content: bytes) -> Iterator[tuple[str | None, Iterator
             s.visible != python_calamine.SheetVisibleEnum.Visible for s in book.sheets_metadata
         ]
         for index in sorted(range(len(hidden)), key=hidden.__getitem__):
-            cells = book.get_sheet_by_index(index).to_python(skip_empty_area=False)
+            page = book.get_sheet_by_index(index, load_merged_cells=False)
+            cells = page.to_python(skip_empty_area=False)
             yield None, (list(map(text, row)) for row in cells)
     except python_calamine.CalamineError as error:
         raise FastbodyError(f"{file} is not a readable workbook: {error}") from error
@@ -161,7 +167,7 @@ def _under_header(file: Path, header_row: int, separator: str | None, rows: Rows
         for number, (name, *cells) in enumerate(zip(header, *kept, strict=True), 1)
         if name or any(cells)
     ]
-    sheet = Sheet(file, header_row, numbers, columns, separator)
+    sheet = Sheet(file, header_row, numbers, columns, separator, columns)
     name, count = Counter(column.name for column in columns).most_common(1)[0]
     if count > 1:
         raise sheet.error(Column(name, []), None, f"{count} columns have this name")

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,24 +16,44 @@ import torch
 import fastbody
 from fastbody import randomness
 from fastbody.bodies.model import BodyModel
-from fastbody.bodies.population import beta_count, sample_bodies
+from fastbody.bodies.population import DEFAULT, beta_count
 from fastbody.bodies.poses import POSES
 from fastbody.bodies.sources import ModelSource, read_body_model
-from fastbody.datasets.schema import FORMAT, FORMAT_VERSION, Array
-from fastbody.datasets.writer import writing
+from fastbody.datasets.schema import FORMAT, FORMAT_VERSION, PERSON, SCRATCH, Array
+from fastbody.datasets.subjects import Column, Drawn, Listed, Subjects
+from fastbody.datasets.writer import Writer, writing
 from fastbody.devices import Device, core_count, describe_device, download, map_threads, upload
 from fastbody.errors import UsageError
 from fastbody.measure.dimensions import measure_meshes, standard_meshes
 from fastbody.measure.names import DIMENSIONS
 from fastbody.render.images import Renderer, choose_rasterizer
 from fastbody.render.scene import BACKGROUND, LIGHTING, Camera
+from fastbody.scans.names import FEATURES
 from fastbody_kernels.projection import SAMPLES
 
+if TYPE_CHECKING:
+    from fastbody.datasets.people import PeopleTable
+
 SHARD_MESHES = 128
-MOST_MESHES = 100_000_000
+SHARD_PEOPLE = 65536  # of a column
+DEFAULT_MESHES, MOST_MESHES = 12000, 100_000_000
 FIXED_DISTANCES = (4.0, 5.0, 6.0)
 DRAWN_DISTANCES, DISTANCE_RANGE = 3, (4.2, 7.2)
 VIEWS = len(FIXED_DISTANCES) + DRAWN_DISTANCES
+# No label may take the name of an array, a dimension or a descriptor.
+RESERVED = {
+    "image",
+    "distance",
+    "dimensions",
+    "subject",
+    "pose",
+    "sex",
+    "betas",
+    "vertices",
+    "faces",
+}
+RESERVED |= {"mesh", "view", "y", "x", "dimension", "beta", "vertex", "xyz", "face", "corner"}
+RESERVED |= {PERSON, *FEATURES}
 
 _log = logging.getLogger("fastbody")
 
@@ -48,6 +68,8 @@ class Synthesis:
     resumed_images: int  # of `images`, those that an earlier run had written
     seconds: float
     device: str
+    simulated_composition: bool
+    unmatched_rows: tuple[int, ...]  # of the table: those whose body lacks one of their measures
 
     @property
     def images_per_second(self) -> float:
@@ -56,12 +78,14 @@ class Synthesis:
 
 def synthesize(
     out: str | os.PathLike[str] = "bodies.zarr",
-    n: int = 12000,
+    n: int | None = None,
     *,
+    table: "str | os.PathLike[str] | PeopleTable | None" = None,
     seed: int = 0,
     meshes: bool = False,
+    features: bool = False,
     body_model: ModelSource = None,
-    population: str = "normal",
+    population: str | None = None,
     renderer: str = "warp",
     device: Device = "auto",
     threads: int | None = None,
@@ -72,11 +96,14 @@ def synthesize(
 
     Args:
         out: the dataset's folder.
-        n: the number of meshes. Each has six images.
+        n: the number of meshes, 12,000 by default. Each has six images.
+        table: instead of `n`, a file of people's measurements; each row becomes a subject.
         seed: the same seed gives the same bytes on the same kind of device.
         meshes: also store vertices and faces.
+        features: also store each subject's scan descriptors.
         body_model: whatever `read_body_model` takes; the built-in one by default.
-        population: "normal", or "uniform" for ten coefficients from [-3, 3], as in the paper.
+        population: "nhanes" (the default) or "ansur2"; "normal" for normal coefficients; "uniform"
+            for ten from [-3, 3], as in the paper. With a table, whose statistics fill its gaps.
         renderer: "warp" or "pytorch3d".
         device: "auto", "cpu", "cuda" or "cuda:N".
         threads: one a core by default. It does not affect the content.
@@ -84,6 +111,14 @@ def synthesize(
         progress: called with the number of meshes stored so far.
     """
     started = time.perf_counter()
+    if table is not None:
+        from fastbody.datasets.people import PeopleTable, read_people
+
+        if n is not None:
+            raise UsageError("give --n or --from, not both: a table has two meshes a row")
+        table = table if isinstance(table, PeopleTable) else read_people(table)
+        n = len(POSES) * len(table)
+    n = DEFAULT_MESHES if n is None else n
     if not 1 <= n <= MOST_MESHES:
         raise UsageError(f"n must be 1 to {MOST_MESHES:,} meshes, not {n:,}")
     if threads is not None and threads < 1:
@@ -91,9 +126,14 @@ def synthesize(
     randomness.check_seed(seed)
     threads = threads or core_count()
     model = read_body_model(body_model, device)
-    recipe = Recipe(model, int(n), int(seed), bool(meshes), population, renderer)
+    if table is None:
+        subjects: Subjects = Drawn(model, int(seed), population or DEFAULT)
+    else:
+        subjects = Listed(model, table, population or table.survey, RESERVED)
+    recipe = Recipe(model, subjects, int(n), int(seed), bool(meshes), bool(features), renderer)
     on_gpu = recipe.model.device.type == "cuda"
-    layout = recipe.arrays(), {"dimension": DIMENSIONS}, recipe.settings()
+    settings = recipe.settings()
+    layout = recipe.arrays(), {"dimension": DIMENSIONS}, settings
 
     # One thread feeds a GPU, with one set of buffers, while the others copy and compress.
     with (
@@ -108,6 +148,7 @@ def synthesize(
             writer.write_shard(shard, values)
             return len(recipe.rows(shard))
 
+        unmatched = subjects.prepare()
         if meshes:
             writer.write_shard(0, {"faces": recipe.model.skin.faces.cpu().numpy()})
         missing = writer.missing_shards()
@@ -118,30 +159,48 @@ def synthesize(
             for count in counts:
                 stored += count
                 report(stored)
+        recipe.write_columns(writer)
     seconds = time.perf_counter() - started
     name = describe_device(recipe.model.device)
-    return Synthesis(Path(out), n, n * VIEWS, resumed * VIEWS, seconds, name)
+    simulated = settings["composition"] == "simulated"
+    return Synthesis(Path(out), n, n * VIEWS, resumed * VIEWS, seconds, name, simulated, unmatched)
 
 
 def _warn_of_gaps(values: dict[str, np.ndarray]) -> None:
     for row, column in np.argwhere(np.isnan(values["dimensions"][:: len(POSES)])):
         subject = values["subject"][row * len(POSES)]
         _log.warning("Subject %d has no %s: its curve is broken.", subject, DIMENSIONS[column])
+    if SCRATCH in values:
+        for row in np.flatnonzero(~np.isfinite(values[SCRATCH]).all(1)):
+            _log.warning("Subject %d lacks some descriptors.", values["subject"][row * len(POSES)])
 
 
 class Recipe:
     """Everything that decides a dataset's content. Any shard can be made alone, in any thread."""
 
     def __init__(
-        self, model: BodyModel, n: int, seed: int, meshes: bool, population: str, renderer: str
+        self,
+        model: BodyModel,
+        subjects: Subjects,
+        n: int,
+        seed: int,
+        meshes: bool,
+        features: bool,
+        renderer: str,
     ) -> None:
         self.model, self.n, self.seed, self.meshes = model, n, seed, meshes
-        self.population, self.renderer = population, renderer
+        self.subjects, self.features, self.renderer = subjects, features, renderer
+        self.people = -(-n // len(POSES))
         self.camera = Camera(y=model.chest_y)
         rasterizer = choose_rasterizer(renderer, model.device)
         self._renderer = Renderer(model.skin, self.camera, rasterizer)
 
     def settings(self) -> dict[str, Any]:
+        descriptors = {}
+        if self.features:
+            from fastbody.scans.descriptors import settings
+
+            descriptors = settings()
         return {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
@@ -149,10 +208,13 @@ class Recipe:
             "n": self.n,
             "seed": self.seed,
             "meshes": self.meshes,
+            "features": self.features,
+            **descriptors,
             "device": self.model.device.type,
             "body_model": self.model.name,
             "body_model_hash": self.model.hash,
-            "population": self.population,
+            "population": self.subjects.population,
+            **self.subjects.settings(),
             "renderer": self.renderer,
             "camera": asdict(self.camera),
             "samples_per_pixel": SAMPLES**2,
@@ -174,13 +236,32 @@ class Recipe:
             "subject": per_mesh("int64"),
             "pose": per_mesh("uint8", note={"description": "0 is the T-pose, 1 has lowered arms"}),
             "sex": per_mesh("uint8", note={"description": "0 is female, 1 is male"}),
-            "betas": per_mesh("float32", beta=beta_count(self.model, self.population)),
+            "betas": per_mesh("float32", beta=beta_count(self.model, self.subjects.population)),
         }
         if self.meshes:
             count, faces = self.model.vertex_count, len(self.model.skin.faces)
             arrays["vertices"] = per_mesh("float32", (1, count, 3), metres, vertex=count, xyz=3)
             arrays["faces"] = Array("int32", {"face": faces, "corner": 3})
+        columns = self.subjects.columns()
+        if self.features:
+            columns |= dict.fromkeys(FEATURES, Column("float32"))
+            sizes = {PERSON: self.people, "feature": len(FEATURES)}
+            arrays[SCRATCH] = Array("float32", sizes, SHARD_MESHES // len(POSES))
+        for name, (dtype, description) in columns.items():
+            note = {"description": description} if description else {}
+            arrays[name] = Array(
+                dtype, {PERSON: self.people}, min(self.people, SHARD_PEOPLE), None, note
+            )
         return arrays
+
+    def write_columns(self, writer: Writer) -> None:
+        """Store what is held once a subject, when all shards are there."""
+        for shard, first in enumerate(range(0, self.people, SHARD_PEOPLE)):
+            people = range(first, min(first + SHARD_PEOPLE, self.people))
+            columns = dict(self.subjects.values(people))
+            if self.features:
+                columns |= zip(FEATURES, writer.read_scratch(people).T, strict=True)
+            writer.write_columns(shard, columns)
 
     def rows(self, shard: int) -> range:
         return range(shard * SHARD_MESHES, min((shard + 1) * SHARD_MESHES, self.n))
@@ -189,13 +270,7 @@ class Recipe:
         """Queue one shard's work on the device, and return its arrays without waiting."""
         rows, poses, device = self.rows(shard), len(POSES), self.model.device
         subjects = range(rows.start // poses, -(-rows.stop // poses))
-        bodies = sample_bodies(
-            len(subjects),
-            seed=self.seed,
-            first=subjects.start,
-            population=self.population,
-            model=self.model,
-        )
+        bodies = self.subjects.bodies(subjects)
         distances = torch.from_numpy(self._distances(subjects))
         cameras = self.camera.matrices(upload(distances, device))
         size = self.camera.size
@@ -217,7 +292,12 @@ class Recipe:
         made |= {"image": images, "distance": distances}
         if self.meshes:
             made["vertices"] = vertices
-        return {name: values[: len(rows)] for name, values in made.items()}
+        made = {name: values[: len(rows)] for name, values in made.items()}
+        if self.features:
+            from fastbody.scans.synthetic import describe_bodies
+
+            made[SCRATCH] = describe_bodies(bodies)
+        return made
 
     def _distances(self, subjects: range) -> np.ndarray:
         """float32 [meshes, VIEWS]."""

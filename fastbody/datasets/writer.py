@@ -8,16 +8,24 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorstore as ts
 from filelock import FileLock, Timeout
 
 from fastbody.datasets import folder as state
-from fastbody.datasets.schema import METADATA, Array, metadata_files, stored_shards
+from fastbody.datasets.schema import (
+    METADATA,
+    SCRATCH,
+    Array,
+    encode_column,
+    metadata_files,
+    stored_shards,
+)
 from fastbody.errors import FastbodyError, UsageError
 
 
@@ -44,15 +52,18 @@ class Writer:
                 open=True,
                 assume_metadata=True,
             ).result()
-            for name in arrays
+            for name, array in arrays.items()
+            if not array.is_column
         }
 
     def missing_shards(self) -> list[int]:
+        """Columns do not count: they are written last, by every run."""
         missing: set[int] = set()
-        for name, array in self._arrays.items():
-            if array.shard_rows:
-                count = -(-self._targets[name].shape[0] // array.shard_rows)
-                missing |= set(range(count)) - stored_shards(self._folder / name)
+        for name, target in self._targets.items():
+            if rows := self._arrays[name].shard_rows:
+                missing |= set(range(-(-target.shape[0] // rows))) - stored_shards(
+                    self._folder / name
+                )
         return sorted(missing)
 
     def write_shard(self, shard: int, values: Mapping[str, np.ndarray]) -> None:
@@ -62,23 +73,38 @@ class Writer:
                 first = shard * (self._arrays[name].shard_rows or 0)
                 target = self._targets[name][first : first + len(rows)]
                 writes.append(target.write(rows, can_reference_source_data_indefinitely=True))
-            for write in writes:
-                write.exception()  # on failure too, nothing may outlive the folder's lock
-            for write in writes:
-                write.result()
+            _finish(writes)
 
-    def write_file(self, name: str, content: bytes) -> None:
-        """Replace a file atomically, and flush it to the disk."""
+    def read_scratch(self, rows: range) -> np.ndarray:
+        self._require_shards()
         with self._explained():
-            self._store.write(name, content).result()
+            return self._targets[SCRATCH][rows.start : rows.stop].read().result()
+
+    def write_columns(self, shard: int, columns: Mapping[str, np.ndarray]) -> None:
+        self.write_files(
+            {
+                f"{name}/c.{shard}": encode_column(self._arrays[name], v)
+                for name, v in columns.items()
+            }
+        )
+
+    def write_files(self, files: Mapping[str, bytes]) -> None:
+        """Replace each file atomically, in any order, and flush it to the disk."""
+        with self._explained():
+            _finish([self._store.write(name, content) for name, content in files.items()])
 
     def publish(self) -> None:
+        self._require_shards()
+        last = METADATA, f"{SCRATCH}/{METADATA}"
+        self.write_files({name: own for name, own in self._files.items() if name not in last})
+        self.write_files({METADATA: self._files[METADATA]})
+        shutil.rmtree(self._folder / SCRATCH, ignore_errors=True)
+
+    def _require_shards(self) -> None:
         if missing := self.missing_shards():
             raise FastbodyError(
                 f"{self._folder} lost shard {missing[0]} while it was being written"
             )
-        for name, content in self._files.items():
-            self.write_file(name, content)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -93,6 +119,13 @@ class Writer:
             ) from error
 
 
+def _finish(writes: Sequence[Any]) -> None:
+    for write in writes:
+        write.exception()  # on failure too, nothing may outlive the folder's lock
+    for write in writes:
+        write.result()
+
+
 @contextmanager
 def writing(
     folder: Path,
@@ -104,15 +137,18 @@ def writing(
     threads: int,
 ) -> Iterator[Writer]:
     """Claim `folder`, keeping any shards made with the same settings, and finish it on success."""
-    attributes = json.loads(json.dumps(settings | {"arrays": [*arrays, *coordinates]}))
+    names = [name for name in (*arrays, *coordinates) if name != SCRATCH]
+    attributes = json.loads(json.dumps(settings | {"arrays": names}))
     files = metadata_files(arrays, coordinates, attributes | {"complete": True})
     writer = Writer(folder, arrays, files, threads)
     with _locked(folder):
         if state.unfinished_attributes(folder) != attributes:
             if old := _replaceable(folder, attributes, overwrite):
-                writer.write_file(state.UNFINISHED, json.dumps(old | {"discarded": True}).encode())
+                writer.write_files(
+                    {state.UNFINISHED: json.dumps(old | {"discarded": True}).encode()}
+                )
                 _discard(folder, old["arrays"])
-            writer.write_file(state.UNFINISHED, json.dumps(attributes, indent=2).encode())
+            writer.write_files({state.UNFINISHED: json.dumps(attributes, indent=2).encode()})
         for name in attributes["arrays"]:
             for partial in (folder / name).glob(f"*{state.PARTIAL}"):
                 partial.unlink()
@@ -160,7 +196,7 @@ def _replaceable(
     elif old := state.unfinished_attributes(folder):
         if not (overwrite or old.get("discarded")):
             changes = ", ".join(
-                f"{key} {old.get(key)}, not {value}"
+                "another table" if key == "table_hash" else f"{key} {old.get(key)}, not {value}"
                 for key, value in wanted.items()
                 if old.get(key) != value and key != "arrays"
             )
@@ -175,7 +211,7 @@ def _replaceable(
 
 def _discard(folder: Path, arrays: list[str]) -> None:
     """Delete a dataset's own arrays only; all metadata first, so none reads as zeros."""
-    own = [entry for entry in folder.iterdir() if entry.name in arrays]
+    own = [entry for entry in folder.iterdir() if entry.name in (*arrays, SCRATCH)]
     for owner in (folder, *own):
         (owner / METADATA).unlink(missing_ok=True)
     for entry in own:

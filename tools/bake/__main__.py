@@ -107,7 +107,9 @@ def main() -> None:
         )
         template, directions = shape_space(wide, ordinary, surface.faces)
         # Joints are found among Anny's own skin, and then go where the added layers take them.
-        bare = rig.joint_regressor(*(part[:200] for part in samples[0][:2]), surface.mirror)
+        bare = rig.joint_regressor(
+            samples[0].vertices[:200], samples[0].joints[:200], surface.mirror
+        )
         joints = rig.over_armpits(wide[:200], bare @ wide[:200], template, bare @ template)
         regressor = rig.joint_regressor(wide[:200], joints, surface.mirror)
         np.savez_compressed(

@@ -1,0 +1,1 @@
+"""Fits the populations' statistics from the survey files. Users never run this."""
