@@ -17,7 +17,10 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import fastbody
+from fastbody.bodies.model import builtin_arrays
 from fastbody.bodies.skeleton import Joint
+from fastbody.scans.names import Region
+from fastbody.scans.segmenting import Segmented
 from fastbody.scans.units import METRES
 from fastbody_kernels.areas import areas_and_volumes, vertex_normals
 from fastbody_kernels.remesh import remesh
@@ -33,7 +36,7 @@ class Scan:
     mesh: trimesh.Trimesh  # in the file's frame and unit
     unit: str
     axes: np.ndarray  # the body's left, up and forward, as rows
-    joints: np.ndarray  # [J, 3], in the file's frame and unit
+    truth: np.ndarray  # [V, 3]: the body's own vertices, in the file's frame and unit
 
 
 def bmi(bodies: fastbody.Bodies) -> np.ndarray:
@@ -60,7 +63,7 @@ def stance(rng: np.random.Generator, arms: float | None = None, legs: float | No
         if arms is None
         else arms
     )
-    legs = rng.uniform(-1.5, 6) if legs is None else legs
+    legs = rng.uniform(-3, 4) if legs is None else legs
     pose = rng.normal(0, 0.7, (22, 3))
     pose[[Joint.NECK, Joint.HEAD]] *= 3
     pose[Joint.LEFT_SHOULDER :] *= 5
@@ -140,29 +143,43 @@ def scan(body: fastbody.Bodies, seed: Any, pose: Any = None, vertices: int = 500
         else unit
     )
     shift = rng.normal(0, 1, 3)
-    points, joints = (
-        (p @ turn + shift) / METRES[unit] for p in (mesh.vertices, posed.joints[0].numpy())
+    points, truth = (
+        (p @ turn + shift) / METRES[unit] for p in (mesh.vertices, posed.vertices[0].numpy())
     )
-    return Scan(trimesh.Trimesh(points, mesh.faces, process=False), unit, turn, joints)
+    return Scan(trimesh.Trimesh(points, mesh.faces, process=False), unit, turn, truth)
 
 
-def write_scans(folder: Path, count: int, seed: int = 0, vertices: int = 5000) -> pd.DataFrame:
-    """Write binary PLY files, and return their answers, which `--labels` can join."""
+def write_scans(folder: Path, count: int, seed: int = 0, vertices: int = 5000) -> None:
+    """Write binary PLY files, and their answers in a table that `--labels` can join."""
     folder.mkdir(parents=True, exist_ok=True)
-    bodies, rows = subjects(count, seed), []
-    for number in range(count):
-        made = scan(bodies[number], [seed, number], vertices=vertices)
-        made.mesh.export(folder / f"{number:04}.ply")
-        frame = {
-            f"true_{axis}_{xyz}": made.axes[i, j]
-            for i, axis in ((1, "up"), (2, "forward"))
-            for j, xyz in enumerate("xyz")
-        }
-        rows.append({"scan": f"{number:04}.ply", "true_units": made.unit, **frame})
-    answers = pd.DataFrame(rows).assign(true_bmi=bmi(bodies))
+    bodies, names = subjects(count, seed), [f"{number:04}.ply" for number in range(count)]
+    for number, name in enumerate(names):
+        scan(bodies[number], [seed, number], vertices=vertices).mesh.export(folder / name)
+    answers = pd.DataFrame({"scan": names, "true_bmi": bmi(bodies)})
     answers[[f"true_{name}_m" for name in fastbody.DIMENSIONS]] = fastbody.measure_bodies(bodies)
     answers.to_csv(folder / "answers.csv", index=False)
-    return answers
+
+
+def misplaced_share(made: Scan, found: Segmented) -> float:
+    """The most of any part's skin that went to another, of skin that is well clear of the cuts."""
+    assert found.parts and (finding := found.findings[0]).axes is not None
+    skin = found.parts.figures.skins.vertices.cpu().numpy()
+    truth = made.truth @ finding.axes.T * finding.metres
+    truth += (skin.min(0) + skin.max(0) - truth.min(0) - truth.max(0)) / 2
+    weights = builtin_arrays("female")["weights"]
+
+    def weight(*names: str) -> np.ndarray:
+        return weights[:, [Joint[name] for name in names]].sum(1)
+
+    certain = {Region.HEAD: weight("HEAD") > 0.99}
+    certain[Region.HEAD] &= truth[:, 1] > truth[certain[Region.HEAD], 1].min() + 0.04
+    certain[Region.TRUNK] = weight("SPINE1", "SPINE2", "SPINE3") > 0.9
+    for side in ("LEFT", "RIGHT"):
+        arm = weight(*(f"{side}_{name}" for name in ("SHOULDER", "ELBOW", "WRIST", "HAND")))
+        leg = weight(*(f"{side}_{name}" for name in ("HIP", "KNEE", "ANKLE", "FOOT")))
+        certain |= {Region[f"{side}_ARM"]: arm > 0.97, Region[f"{side}_LEG"]: leg > 0.97}
+    nearest, given = KDTree(truth).query(skin)[1], found.parts.split.groups.cpu().numpy()
+    return max(float((given[own[nearest]] != region).mean()) for region, own in certain.items())
 
 
 if __name__ == "__main__":

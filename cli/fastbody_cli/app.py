@@ -9,12 +9,15 @@ from typing import Annotated
 import typer
 
 import fastbody
+from fastbody_cli.experiment import experiment_app
 from fastbody_cli.export import export
 from fastbody_cli.features import features
 from fastbody_cli.info import info
 from fastbody_cli.measure import measure
+from fastbody_cli.predict import predict
 from fastbody_cli.preview import preview
 from fastbody_cli.synth import synth
+from fastbody_cli.train import train_app
 
 app = typer.Typer(
     add_completion=False,
@@ -23,8 +26,10 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich alone would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (synth, features, measure, info, preview, export):
+for command in (synth, features, measure, info, preview, export, predict):
     app.command()(command)
+app.add_typer(train_app, name="train")
+app.add_typer(experiment_app, name="experiment")
 
 
 def _print_version(wanted: bool) -> None:

@@ -122,6 +122,8 @@ def _armpit_level(zero: Meshes, skin: Skin, height: torch.Tensor) -> torch.Tenso
     shoulders = zero.joints[:, _SHOULDERS]
     directions = 0.25 * _outward(shoulders) - _axis(1, shoulders)
     hits = _leave(zero, skin, _SHOULDERS, directions)
+    wider = _leave(zero, skin, _SHOULDERS, 0.6 * _outward(shoulders) - _axis(1, shoulders))
+    hits = hits.where(hits.isfinite(), wider)  # the first ray can stay inside a very wide trunk
     patches = _around(zero, skin, _SHOULDERS)
     radii = (ARMPIT_PATCH * height)[:, None].expand(-1, 2).flatten()
     return lowest_in_ball(patches, hits.flatten(0, 1), radii).view(-1, 2).amin(1)

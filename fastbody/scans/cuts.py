@@ -24,8 +24,10 @@ LANDMARK_TRUST = 1.0  # radians of curvature that count as much as the model
 HIP_CREST = 0.13  # of the height: how far above the crotch a leg can reach
 CHIN_SLOPE = 0.25  # the cut rises toward the nape, clear of the shoulders
 SLANTS = -0.9, -0.6, -0.3, 0.0, 0.3, 0.6, 0.9  # metres of x that a wall may gain in a metre of z
-SEAM_STEP, SEAM_STEPS = 0.002, 12  # metres, and how many, that a wall may leave the model's gap by
-SEAM_STIFFNESS = 300.0  # a shift of 1 cm is worth 3 cm less of flesh to cut through
+SEAM_STEP, SEAM_STEPS = 0.003, 12  # metres, and how many, that a wall may leave the model's gap by
+# A shift of 1 cm is worth this many tenths of a millimetre less flesh to cut through: near the
+# landmark, and 30 cm or more below it, where a wall must not slip past a hand.
+SEAM_STIFFNESS = 70.0, 300.0
 _DEPTH = 0.8  # metres that a body can reach to the front or the back
 
 
@@ -41,16 +43,24 @@ def find_cuts(figures: Figures) -> Cuts:
     guesses = figures.model[:, figures.template.landmarks]
     landmarks = _saddles(figures, guesses[:, :3])
     signs = upload(np.float32([1, -1, 1]), device)
-    x, above = (landmarks[..., 0] * signs)[..., None], y - landmarks[..., 1, None]
+    above = y - landmarks[..., 1, None]
 
     offsets, slants = _model_gaps(figures, signs, above)
-    offsets = offsets + _seams(figures, _lines(offsets, slants, signs[:, None]))
+    lines = _lines(offsets, slants, signs[:, None])
+    offsets, slants = _steady(offsets + _seams(figures, lines, above)), _steady(slants)
+
+    # From where its seam ends, a wall runs straight to the shoulder joint, or up the middle.
+    z = landmarks[..., 2, None]
+    at_landmark = (-(above / STEP + 1).square()).softmax(2)
+    x, slant = ((v * at_landmark).sum(2, keepdim=True) for v in (offsets + slants * z, slants))
     shoulders = pair(figures.joints, Joint.LEFT_SHOULDER)
-    rise = (shoulders[..., 1] - landmarks[:, :2, 1]).clamp(min=0.05)[..., None]
-    lean = ((shoulders[..., 0] * signs[:2])[..., None] - x[:, :2]) / rise
-    planes = x + F.pad(lean * above[:, :2].minimum(1.5 * rise), (0, 0, 0, 1))
-    on_plane = (1 + above / 0.02).clamp(0, 1)
-    offsets, slants = offsets.lerp(planes, on_plane), slants * (1 - on_plane)
+    rise = F.pad(shoulders[..., 1] - landmarks[:, :2, 1], (0, 1)).clamp(min=0.05)[..., None]
+    tops = torch.cat([(shoulders[..., 0] * signs[:2])[..., None], x[:, 2:]], dim=1)
+    share = (above / rise).clamp(0, 1.5)
+    slant = slant * (1 - share).clamp(min=0)
+    on_plane = (1 + above / STEP).clamp(0, 1)
+    offsets = offsets.lerp(x.lerp(tops, share) - slant * z, on_plane)
+    slants = slants.lerp(slant, on_plane)
 
     arms = _lines(offsets[:, :2], slants[:, :2], signs[:2, None])
     # Each leg's wall leaves the crotch at 45 degrees, which takes it through the neck of the femur.
@@ -101,13 +111,15 @@ def _model_gaps(
     inner = torch.stack([body[:, :, 0], body[:, :, 1], high[:, Region.RIGHT_LEG, :, 0]], dim=1)
     outer = torch.stack([low[:, 0, :, 0], low[:, 1, :, 1], low[:, Region.LEFT_LEG, :, 0]], dim=1)
     # Real fingers and sagging arms may hang lower than the model's, and real soles too.
-    inner, outer = _held(inner), -_held(-outer)
-    widest = 0.04 + above.neg().clamp(min=0)[..., None]
-    inner = inner.nan_to_num(neginf=0.0)
-    gaps = (outer - inner).minimum(widest)
-    choice = (gaps.clamp(max=0.03) / (1 + slants**2).sqrt() - 0.01 * slants.abs()).div(0.002)
-    choice = choice.softmax(3)
-    return (choice * (inner + gaps / 2)).sum(3), choice @ slants
+    inner = _held(inner).nan_to_num(neginf=0.0)
+    gaps = (-_held(-outer) - inner).minimum(0.04 + above.neg().clamp(min=0)[..., None])
+    gaps = gaps.where(outer < torch.inf, gaps.clamp(min=0.025))
+    clearances = gaps.minimum(gaps.clamp(max=0.03) / (1 + slants**2).sqrt())
+    choice = ((clearances - 0.015 * slants.abs()) / 0.002).softmax(3)
+    # An arm that overlaps the trunk meets it in two creases, near the trunk's own outline.
+    lines = inner + gaps / 2
+    lines[:, :2] -= 0.35 * gaps[:, :2].clamp(max=0)
+    return (choice * lines).sum(3), choice @ slants
 
 
 def _held(ends: torch.Tensor) -> torch.Tensor:
@@ -116,7 +128,13 @@ def _held(ends: torch.Tensor) -> torch.Tensor:
     return ends.where(ends > -torch.inf, ahead)
 
 
-def _seams(figures: Figures, lines: torch.Tensor) -> torch.Tensor:
+def _steady(values: torch.Tensor) -> torch.Tensor:
+    """Average neighbouring levels, so that a wall has no ledges."""
+    padded = F.pad(values, (1, 1), mode="replicate")
+    return (padded[..., :-2] + values + padded[..., 2:]) / 3
+
+
+def _seams(figures: Figures, lines: torch.Tensor, above: torch.Tensor) -> torch.Tensor:
     """How far [B, 3, LEVELS] to shift lines [B, 3, LEVELS, 3] so that they cut the least flesh."""
     skins = figures.skins
     values, _ = locate(skins.vertices, skins.owners, Walls(lines, STEP))
@@ -127,5 +145,8 @@ def _seams(figures: Figures, lines: torch.Tensor) -> torch.Tensor:
         warped[:, 0] = wall / SEAM_STEP + SEAM_STEPS
         warped[:, 1] /= STEP
         flesh.append(thicknesses(skins.surfaces.at(warped), 2, (len(shifts), LEVELS)))
-    costs = torch.stack(flesh, dim=1).mT + SEAM_STIFFNESS * shifts**2
+    near, far = SEAM_STIFFNESS
+    stiffness = near + (far - near) * (above / -0.1 - 2).clamp(0, 1)
+    # Mirroring the right arm turns its skin inside out.
+    costs = torch.stack(flesh, dim=1).mT.abs() + stiffness[..., None] * shifts**2
     return (costs / -0.004).softmax(3) @ shifts

@@ -9,9 +9,7 @@ import torch.nn.functional as F
 from fastbody.bodies.skeleton import Joint
 from fastbody.scans.skins import Skins
 from fastbody.scans.template import Template
-
-MOST_SLOPE = 0.07  # of a floor, against the body's own axis
-_SOLE_POINTS = 1500
+from fastbody_kernels.extents import reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +37,8 @@ class Figures:
         The vertical comes from the body, not from a floor or the file, so that none of those matter.
         """
         turns = _axes(template.joints[None]).mT @ _axes(joints)
-        vertices = skins.rows(skins.vertices, torch.nan) @ turns.mT
-        floors, heights = _floors_and_heights(vertices)
+        floors, tops = reach(skins.surfaces, turns[:, 1])
+        heights = tops - floors
         origins = (joints[:, Joint.PELVIS, None] @ turns.mT)[:, 0]
         origins[:, 1] = floors
         if known_heights is not None:
@@ -65,18 +63,3 @@ def _axes(joints: torch.Tensor) -> torch.Tensor:
     left, right = (pair(joints, Joint.LEFT_HIP) + pair(joints, Joint.LEFT_SHOULDER)).unbind(1)
     forward = F.normalize(torch.linalg.cross(left - right, up), dim=1)
     return torch.stack([torch.linalg.cross(up, forward), up, forward], dim=1)
-
-
-def _floors_and_heights(vertices: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """The lowest y [B] of NaN-padded rows of vertices, and the height above the plane of the soles.
-
-    Of all gently sloped planes under the feet, that one passes highest beneath the top of the head.
-    """
-    levels = vertices[..., 1]
-    top = vertices.take_along_dim(levels.nan_to_num(-torch.inf).argmax(1)[:, None, None], 1)
-    count = min(_SOLE_POINTS, levels.shape[1])
-    lowest, soles = levels.nan_to_num(torch.inf).topk(count, largest=False, sorted=False)
-    steps = torch.linspace(-MOST_SLOPE, MOST_SLOPE, 21, device=levels.device)
-    normals = torch.cartesian_prod(steps[8:13], steps.new_ones(1), steps)
-    depths = (top - vertices.take_along_dim(soles[..., None], 1)) @ F.normalize(normals, dim=1).T
-    return lowest.amin(1), depths.amax(1).amin(1)

@@ -51,6 +51,7 @@ class Stage(NamedTuple):
 
 COARSE = Stage(256, 512, 12, (0.25, 0.2, 0.15, 0.1, 0.08, 0.06), 0.15, 0.012)
 FINE = Stage(SITES, SAMPLES, COMPONENTS, (0.06, 0.04, 0.03, 0.02, 0.02, 0.02), 0.0, 0.008)
+COVER = 0.005  # metres
 NORMAL_SCALE = 0.03  # metres that count as much as a radian between two normals
 
 
@@ -166,7 +167,7 @@ def _descend(
     values = torch.cat([state.betas[:, :used], state.pose.flatten(1), state.shift], dim=1)
     for reach in stage.reaches:
         posed = pose_sites(template, sites, state)
-        weights, pulls, misfit = _match(stage, reach, posed.points, sites.trust, samples)
+        weights, pulls, misfit = _match(stage, reach, posed.points, sites, samples)
         along = posed.points[:, :, None, 3:]
         if stage.sliding:
             axes = math.sqrt(stage.sliding) * torch.eye(3, device=device)
@@ -184,7 +185,7 @@ def _descend(
 
 
 def _match(
-    stage: Stage, reach: float, points: torch.Tensor, trust: torch.Tensor, samples: torch.Tensor
+    stage: Stage, reach: float, points: torch.Tensor, sites: Sites, samples: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Pair sites and samples both ways.
 
@@ -201,7 +202,9 @@ def _match(
     agreement = (starts[..., 3:] * ends[..., 3:]).sum(2).clamp(min=0)
     owners = torch.cat([torch.arange(size, device=device).expand(count, -1), owners], dim=1)
     shares = F.pad(points.new_ones(size), (0, stage.samples), value=size / stage.samples)
-    shares = shares * (0.05 + trust[owners])
+    shares = shares * (0.05 + sites.trust[owners])
+    # What covers the crotch lies outside it, and must not drag it down.
+    shares = shares / (1 + sites.hidden[owners] * (outward.clamp(min=0) / COVER).square())
     weights = shares * agreement / (1 + squares / reach**2).square()
     terms = torch.cat([torch.ones_like(offsets[..., :1]), outward[..., None], offsets], dim=2)
     owners += size * torch.arange(count, device=device)[:, None]

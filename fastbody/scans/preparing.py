@@ -11,6 +11,7 @@ from fastbody.scans.units import ADULT, METRES, guess_unit
 
 ROOM = 2.7, 2.7, 1.3  # metres across, up and deep, for the largest adult in a T-pose
 USUAL_HEIGHT = 1.7
+MOST_CROWN = np.radians(82)  # a head that ends more steeply was cut below the forehead
 NOT_A_BODY = "not a whole standing person"
 
 
@@ -23,7 +24,7 @@ class Prepared:
     metres: float  # in one of the file's units
     unit: str | None  # None if the scale is only a guess
     known_height: float | None  # if that, and no unit, sets the scale
-    objection: str | None  # why its size rules it out, should it turn out to be a person
+    objection: str | None  # what rules it out, should it turn out to be a person
     loose: bool  # whether some of its pieces may not belong to the body
     holes: np.ndarray  # [holes, 4]: the centre and the area of each patch
     notes: tuple[str, ...]
@@ -58,9 +59,13 @@ def prepare(
             "--height or in --labels"
         )
     upright = Soup(((body.vertices - origin) @ (axes.T * metres)).astype(np.float32), body.faces)
-    patched, centres, areas = patch_holes(_compact(upright, body.areas.sum() * metres**2))
+    patched, centres, areas, crown = patch_holes(_compact(upright, body.areas.sum() * metres**2))
     if len(areas):
         notes.append(f"{len(areas)} hole{'s' * (len(areas) > 1)} patched")
+    if crown > MOST_CROWN:
+        objection = "too much of the head is cut off"
+    elif crown:
+        notes.append("the top of the head is missing, so the height is an estimate")
     loose, holes = bool(body.pieces.any()), np.column_stack([centres, areas])
     return Prepared(patched, axes, metres, unit, height, objection, loose, holes, tuple(notes))
 

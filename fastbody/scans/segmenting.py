@@ -72,8 +72,6 @@ def segment(scans: Sequence[Prepared], device: torch.device) -> Segmented:
         finding.objection = (
             checks.objection(evidence, guessed[row], patches[:, 3]) or scan.objection
         )
-        if (patches[:, 1] > points[row, :, 1].max() - 0.04).any():
-            finding.notes.append("the top of the head is missing, so the height is an estimate")
     if not (rows := [row for row, number in enumerate(alive) if not findings[number].objection]):
         return Segmented(findings)
 
@@ -93,9 +91,10 @@ def segment(scans: Sequence[Prepared], device: torch.device) -> Segmented:
             scans[number].metres * scale,
         )
         finding.height = float(height)
-        if abs(extra := height - top) > ODD_HEAD:
-            cause = "hair or a hat adds" if extra > 0 else "a flattened head takes"
-            finding.notes.append(f"{cause} about {100 * abs(extra):.0f} cm in height")
+        if height - top > ODD_HEAD:
+            finding.notes.append(
+                f"hair or a hat adds about {100 * (height - top):.0f} cm in height"
+            )
     return Segmented(findings, Parts.cut(figures), fit.state.betas[rows])
 
 

@@ -19,7 +19,7 @@ from fastbody_kernels.surfaces import Surfaces
 PITCH = 0.008  # metres between vertices
 # Removes ripples shorter than 2.5 cm, and gives back what remeshing shaves off a curved surface.
 DENOISING = (0.5, -0.66) * 5
-CURVATURE_BLUR = 0.012  # metres: the standard deviation of the smoothing before curvature
+CURVATURE_BLUR = 0.02  # metres: the standard deviation of the smoothing before curvature
 _LATTICE = 0.8191725134, 0.6710436067, 0.5497004779  # steps that spread picks evenly over a grid
 
 
@@ -74,9 +74,9 @@ class Skins:
         """Each vertex's angle defect [N], after smoothing."""
         steps = round(4 * (CURVATURE_BLUR / PITCH) ** 2)  # each adds a quarter of the pitch squared
         blurred = smooth(self.vertices, self.neighbours, [0.5] * steps)
-        # Anything sharper, such as a pinhole between two fingers, is below that scale.
-        sharpest = (PITCH / CURVATURE_BLUR) ** 2
-        return angle_defects(self.surfaces.at(blurred)).clamp_(-sharpest, sharpest)
+        defects = angle_defects(self.surfaces.at(blurred))
+        # Anything sharper is below that scale: a pinhole between two fingers, or a pinched cell.
+        return defects / (1 + (defects * (CURVATURE_BLUR / PITCH) ** 2).square().square())
 
     def picks(self, count: int, among: torch.Tensor | None = None) -> torch.Tensor:
         """Return int64 [B, count]: vertices of each skin, any first few of them spread evenly.

@@ -17,7 +17,7 @@ from fastbody.scans.template import load_template
 from fastbody_kernels.surfaces import Surfaces
 
 BATCH = {"cpu": 2, "cuda": 64}
-ARMS_DOWN, LEGS_OUT = 52.0, 3.0  # degrees from the T-pose
+ARMS_DOWN, LEGS_OUT = 52.0, 1.0  # degrees from the T-pose
 
 
 def scanner_pose() -> np.ndarray:

@@ -19,7 +19,7 @@ LIMB_BANDS = {
     "upper_arm": ("ARM", "SHOULDER", "ELBOW", 0.55, 0.55, 1),
     "forearm": ("ARM", "ELBOW", "WRIST", 0.1, 0.45, 1),
     "wrist": ("ARM", "ELBOW", "WRIST", 0.8, 1.02, -1),
-    "calf": ("LEG", "KNEE", "ANKLE", 0.2, 0.55, 1),
+    "calf": ("LEG", "KNEE", "ANKLE", 0.25, 0.55, 1),
 }
 
 

@@ -30,6 +30,7 @@ class Sites(NamedTuple):
     weights: torch.Tensor  # [M, J]: skinning
     carried: torch.Tensor  # [M, 3 J]: the weight of each joint and of all that hang from it
     trust: torch.Tensor  # [M]: low where people's stance varies more than the skeleton can follow
+    hidden: torch.Tensor  # [M]: 1 around the crotch, which fused thighs and clothes may cover
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Template:
     lineage: torch.Tensor  # [J, J]: 1 where the column is the row's joint or one that carries it
     order: torch.Tensor  # int64 [SITES]: vertices, any first few of which are spread evenly
     trust: torch.Tensor  # [V]
+    hidden: torch.Tensor  # [V]
     regions: torch.Tensor  # int64 [V]
     region_faces: tuple[torch.Tensor, ...]  # int32 [F, 3] for each Region
     landmarks: torch.Tensor  # int64 [4]: the vertices at each armpit, the crotch and the chin
@@ -58,7 +60,8 @@ class Template:
         directions, weights = self.directions[:components, rows].contiguous(), self.weights[rows]
         moves = directions[..., :3].permute(1, 2, 0).contiguous()
         carried = (weights @ self.lineage).repeat_interleave(3, dim=1)
-        return Sites(self.means[rows], directions, moves, weights, carried, self.trust[rows])
+        marks = self.trust[rows], self.hidden[rows]
+        return Sites(self.means[rows], directions, moves, weights, carried, *marks)
 
 
 def load_template(device: torch.device) -> Template:
@@ -115,6 +118,8 @@ def _template(device: torch.device) -> Template:
         lineage,
         _spread(vertices.numpy()),
         (1 - beyond_wrist / 0.1).clamp(0, 1),  # a fist has no fingers
+        ((vertices - vertices[landmarks[2]]).abs() < torch.tensor([0.05, 0.1, 1])).all(1)
+        * (vertices[:, 1] < vertices[landmarks[2], 1] + 0.04).float(),
         regions,
     )
     template = Template(
