@@ -63,7 +63,7 @@ def measure_meshes(zero: Meshes, one: Meshes, skin: Skin, curves: bool = False) 
     """Measure subjects from their meshes in both poses. A dimension that has no curve is NaN."""
     low, high = bounds(zero.vertices)
     height = high[:, 1] - low[:, 1]
-    crotch = _leave(one, skin, _PELVIS, -_axis(1, one.joints[:, _PELVIS]))[:, 0]
+    crotch = _crotch(one, skin)
     girths, levels = _girths(zero, skin, crotch[:, 1], _armpit_level(zero, skin, height))
     box = bounds(one.vertices)
     starts, ends, normals = _arc_planes(one, skin, box)
@@ -115,6 +115,13 @@ def _leave(meshes: Meshes, skin: Skin, joints: slice, directions: torch.Tensor) 
     """Where rays [B, joints, 3] first leave their own joint's skin, whatever overlaps it."""
     rays = meshes.joints[:, joints].flatten(0, 1), directions.flatten(0, 1)
     return first_hits(_around(meshes, skin, joints), *rays, leaving=True)[0].view(directions.shape)
+
+
+def _crotch(one: Meshes, skin: Skin) -> torch.Tensor:
+    """Where [B, 3] a ray down from the pelvis, in line with the thighs' seam, leaves the skin."""
+    origins = one.joints[:, Joint.PELVIS].clone()
+    origins[:, 0] = one.vertices.index_select(1, skin.seam)[..., 0].mean(1)
+    return first_hits(_around(one, skin, _PELVIS), origins, -_axis(1, origins), leaving=True)[0]
 
 
 def _armpit_level(zero: Meshes, skin: Skin, height: torch.Tensor) -> torch.Tensor:
