@@ -1,16 +1,18 @@
 """Rasterizes with pytorch3d.
 
 pytorch3d's own bins have a fixed capacity, past which they drop faces, and on a CPU it has none: it
-tries every face at every sample. So each block of samples is made a bin of exactly the size that it
+tries every face at every sample. So faces are sorted here into bins of exactly the size that each
 needs, and every bin that holds a face goes to pytorch3d as one small image of a batch.
 """
 
 import torch
 
-from fastbody.backends import GUIDE, import_backend
-from fastbody.errors import UsageError
+from fastbody.backends import import_backend, running
 from fastbody_kernels.projection import BLOCK, SAMPLES, Screen
 from fastbody_kernels.raster import LANES, Fragments
+
+BIN_BLOCKS = 2
+BIN = BIN_BLOCKS * BLOCK  # samples along each side of a bin
 
 
 class Pytorch3dRasterizer:
@@ -23,23 +25,27 @@ class Pytorch3dRasterizer:
     def check(self, device: torch.device) -> None:
         """Raise unless this build of pytorch3d runs on `device`."""
         counts = torch.ones(1, dtype=torch.int64, device=device)
-        try:
+        with running("pytorch3d", device):
             self._rasterize(torch.ones((1, 3, 3), device=device), counts)
-        except RuntimeError as error:
-            raise UsageError(f"pytorch3d cannot run on {device} ({error}); {GUIDE}") from error
 
+    @torch.inference_mode()  # halves the time of pytorch3d's CPU code, which indexes tensors
     def __call__(self, screen: Screen) -> Fragments:
-        points, blocks = screen.points.flatten(0, 1), screen.blocks**2
-        bins, faces = _bin_faces(screen)
+        images, across = screen.points.shape[:2].numel(), -(-screen.blocks // BIN_BLOCKS)
+        bins, faces = _bin_faces(screen, across)
         occupied, counts = bins.unique_consecutive(return_counts=True)
-        samples = points.new_zeros((len(points) * blocks, LANES), dtype=torch.int64)
-        touched = points.new_zeros(len(points) * blocks, dtype=torch.uint8)
+        grid = images, across, BIN_BLOCKS, across, BIN_BLOCKS
+        samples = faces.new_zeros((*grid, LANES))
+        touched = faces.new_zeros(grid, dtype=torch.uint8)
         if len(occupied):
-            seen, weights = self._rasterize(_triangles(screen, bins, faces), counts)
+            seen, weights = self._rasterize(_triangles(screen, across, bins, faces), counts)
             found = Fragments.adopt(torch.where(seen < 0, -1, faces[seen]), weights)
-            samples.index_copy_(0, occupied.long(), found.samples[:, 0])
-            touched.index_copy_(0, occupied.long(), found.touched[:, 0])
-        return Fragments(samples.view(-1, blocks, LANES), touched.view(-1, blocks))
+            image, row, column = _places(occupied, across)
+            for whole, part in zip((samples, touched), found, strict=True):
+                whole[image, row, :, column] = part.unflatten(1, (BIN_BLOCKS, BIN_BLOCKS))
+        inside = slice(None), slice(screen.blocks), slice(screen.blocks)
+        return Fragments(
+            *(x.flatten(3, 4).flatten(1, 2)[inside].flatten(1, 2) for x in (samples, touched))
+        )
 
     def _rasterize(
         self, triangles: torch.Tensor, counts: torch.Tensor
@@ -50,7 +56,7 @@ class Pytorch3dRasterizer:
             counts.cumsum(0) - counts,
             counts,
             counts.new_full((len(triangles),), -1),  # no face is half of a clipped one
-            (BLOCK, BLOCK),
+            (BIN, BIN),
             0.0,  # blur_radius
             1,  # faces_per_pixel
             0,  # bin_size: no bins of its own
@@ -62,12 +68,12 @@ class Pytorch3dRasterizer:
         return seen[..., 0], weights[..., 0, :]
 
 
-def _bin_faces(screen: Screen) -> tuple[torch.Tensor, torch.Tensor]:
-    """Pair each front face with every block that holds a sample of its bounding box.
+def _bin_faces(screen: Screen, across: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Pair each front face with every bin that holds a sample of its bounding box.
 
-    Returns the pairs' blocks, counted through all images and in rising order, and their faces.
+    Returns the pairs' bins, counted through all images and in rising order, and their faces.
     """
-    across, side = screen.blocks, screen.size * SAMPLES
+    side = screen.size * SAMPLES
     # With the images last, a face's corners are whole rows to copy.
     flat = screen.points.flatten(0, 1)[..., :2].permute(2, 1, 0).contiguous()
     a, b, c = (flat.index_select(1, corner) for corner in screen.faces.unbind(1))  # [2, F, N]
@@ -77,28 +83,34 @@ def _bin_faces(screen: Screen) -> tuple[torch.Tensor, torch.Tensor]:
     drawn = (b[1] * c[0] > b[0] * c[1]) & (end[0] > first[0]) & (end[1] > first[1])
     kept = drawn.flatten().nonzero()[:, 0]
     faces, images = kept // drawn.shape[1], (kept % drawn.shape[1]).int()
-    left, top = first.flatten(1).index_select(1, kept).int() // BLOCK
-    right, bottom = (end.flatten(1).index_select(1, kept).int() - 1) // BLOCK
+    left, top = first.flatten(1).index_select(1, kept).int() // BIN
+    right, bottom = (end.flatten(1).index_select(1, kept).int() - 1) // BIN
 
     widths = right - left + 1
     counts = widths * (bottom - top + 1)
     owners = torch.repeat_interleave(counts.long())
-    steps = (
-        torch.arange(len(owners), device=owners.device) - (counts.cumsum(0) - counts)[owners]
-    ).int()
+    steps = torch.arange(len(owners), device=owners.device) - (counts.cumsum(0) - counts)[owners]
     corners = (images * across + top) * across + left
     widths = widths[owners]
-    bins, order = (corners[owners] + steps // widths * across + steps % widths).sort(stable=True)
+    bins = corners[owners] + steps // widths * across + steps % widths
+    bins, order = bins.int().sort(stable=True)
     return bins, faces[owners[order]]
 
 
-def _triangles(screen: Screen, bins: torch.Tensor, faces: torch.Tensor) -> torch.Tensor:
+def _places(bins: torch.Tensor, across: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Each bin's image, row and column."""
+    return (bins // across**2).long(), bins // across % across, bins % across
+
+
+def _triangles(
+    screen: Screen, across: int, bins: torch.Tensor, faces: torch.Tensor
+) -> torch.Tensor:
     """Each pair's corners [P, 3, 3]: x and y from 1 to -1 across its bin, and the depth."""
-    across, count = screen.blocks, screen.points.shape[2]
-    vertices = screen.faces.index_select(0, faces) + (bins // across**2).long()[:, None] * count
+    image, row, column = _places(bins[:, None], across)
+    vertices = screen.faces.index_select(0, faces) + image * screen.points.shape[2]
     corners = screen.points.view(-1, 4).index_select(0, vertices.flatten()).view(-1, 3, 4)
-    x, y = (place[:, None] % across * BLOCK + (BLOCK - 1) / 2 for place in (bins, bins // across))
-    scale = 2 / BLOCK
-    return torch.stack(
-        [(x - corners[..., 0]) * scale, (y - corners[..., 1]) * scale, 1 / corners[..., 2]], dim=2
+    x, y = (
+        (place * BIN + (BIN - 1) / 2 - corners[..., axis]) * (2 / BIN)
+        for axis, place in enumerate((column, row))
     )
+    return torch.stack([x, y, 1 / corners[..., 2]], dim=2)
