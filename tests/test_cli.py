@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image, ImageColor
 
+from fastbody.datasets.tables import write_table
 from fastbody.render.overlay import COLOURS
 from helpers import run
 
@@ -26,13 +28,24 @@ def test_synth_closes_with_the_device_and_the_rate(tmp_path, device):
         rf"Wrote 3 meshes and 18 images to bodies.zarr in \S+ s on {device}.*: \S+ images/s.\n"
     )
     assert re.fullmatch(pattern, result.stdout) and "3/3" in result.stderr
+    assert "masses are simulated" in result.stderr
 
 
 def test_info(dataset):
-    assert "meshes 131, images 786, women 33, men 33" in run("info", dataset).stdout
+    text = run("info", dataset).stdout
+    assert "meshes 131, images 786, women 33, men 33" in text and "SIMULATED" in text
     summary = json.loads(run("info", dataset, "--json").stdout)
     assert summary["arrays"]["image"]["shape"] == [131, 6, 200, 200]
     assert 1.65 < summary["dimensions_m"]["height"]["mean"] < 1.73
+
+
+def test_info_on_a_table_of_scans(tmp_path):
+    table = {"scan": ["a", "b"], "status": ["ok", "empty"], "units": ["mm", None], "age_y": [3, 4]}
+    write_table(pd.DataFrame(table), tmp_path / "t.zarr")
+    assert (
+        "scans 2, ok 1, failed 1\nunits: mm 1\nlabels: age_y"
+        in run("info", tmp_path / "t.zarr").stdout
+    )
 
 
 def test_preview_draws_all_eight_curves_and_keeps_an_existing_file(dataset, tmp_path):

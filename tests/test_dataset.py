@@ -16,7 +16,8 @@ def test_xarray_reads_the_documented_arrays_without_a_warning(dataset):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         data = xarray.open_zarr(dataset).load()
-    assert {name: (array.dims, str(array.dtype)) for name, array in data.items()} == {
+    arrays = data.drop_dims("person")
+    assert {name: (array.dims, str(array.dtype)) for name, array in arrays.items()} == {
         "image": (("mesh", "view", "y", "x"), "uint8"),
         "distance": (("mesh", "view"), "float32"),
         "dimensions": (("mesh", "dimension"), "float32"),

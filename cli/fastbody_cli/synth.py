@@ -83,7 +83,8 @@ def synth(
     resumed = f" ({made.resumed_images:,} from an earlier run)" if made.resumed_images else ""
     print(
         f"Wrote {made.meshes:,} mesh{'es' * (made.meshes > 1)} and {made.images:,} images{resumed} "
-        f"to {out} in {made.seconds:.1f} s on {made.device}: {made.images_per_second:,.0f} images/s."
+        f"to {out} in {made.seconds:.1f} s on {made.device}: "
+        f"{made.images_per_second:,.0f} images/s."
     )
     if made.simulated_composition:
         print("Its lean, fat and bone masses are simulated, not measured.", file=sys.stderr)

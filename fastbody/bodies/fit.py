@@ -23,7 +23,9 @@ from fastbody_kernels.blend import TILE, blend
 STEPS, DAMPING = 4, 0.6
 BUILDS = np.array([23.0, 35.0, 50.0])  # the BMIs at which Jacobians are taken
 NUDGE = 0.25
-LOOSE = 4.0  # a guessed measure's tolerance, over that of a given one
+# By build, a guess's tolerance over a given value's. Most guesses come from soldiers, of whom few
+# are heavy.
+DOUBTS = np.array([1.0, 3.0, 12.0])
 TOLERANCES = np.array([site.tolerance / 100 for site in SITES.values()])
 TOLERANCES[WEIGHT] = SITES["weight"].tolerance * 0.0014  # metres of thickness a kilogram
 
@@ -34,6 +36,7 @@ class Goals(NamedTuple):
     sex: np.ndarray  # [B]
     values: np.ndarray  # [B, sites]; NaN where nothing is asked
     guessed: np.ndarray  # bool [B, sites]: the values that may give way
+    doubt: float = 0.0  # is added to `DOUBTS`
 
     @classmethod
     def firm(cls, sex: np.ndarray, values: np.ndarray) -> "Goals":
@@ -149,7 +152,8 @@ class Fitter:
 
     def _gains(self, goals: Goals, places: np.ndarray) -> tuple[_Matrices, torch.Tensor]:
         """For each kind of row: from gaps to the change of betas, and to its linear effect."""
-        slack = np.where(np.isnan(goals.values), 1e6, np.where(goals.guessed, LOOSE, 1.0))
+        doubts = DOUBTS[places % (len(self._slopes) // 2), None] + goals.doubt
+        slack = np.where(np.isnan(goals.values), 1e6, np.where(goals.guessed, doubts, 1.0))
         slack[:, HEIGHT] = 1.0  # the thickness means a weight only at the height that is asked
         kinds, variants = np.unique(np.c_[places, slack], axis=0, return_inverse=True)
         own, noise = kinds[:, 0].astype(int), (kinds[:, 1:] * TOLERANCES) ** 2

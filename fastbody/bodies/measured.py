@@ -16,6 +16,7 @@ from fastbody.measure.sites import NAMES, SITES, TABLE_UNITS
 
 # A measure is matched within this many of its tolerances, plus this share of its value.
 MATCH_TOLERANCES, MATCH_SHARE = 5.0, 0.01
+DOUBT = 3.0  # so that what is guessed gives way to what is given
 
 
 class Fit(NamedTuple):
@@ -70,7 +71,7 @@ def fit_bodies(
         own, values = sexes[rows].astype(int), given[rows].copy()
         for number, survey in enumerate(statistics):
             values[own == number] = survey.complete(values[own == number])
-        return fitter.solve(Goals(own, values, np.isnan(given[rows])))
+        return fitter.solve(Goals(own, values, np.isnan(given[rows]), DOUBT))
 
     betas = torch.cat(map_slices(solve, len(given), batch_size(model.device), model.device))
     bodies = Bodies(model, blank.sex, betas, blank.pose)

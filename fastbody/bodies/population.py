@@ -13,6 +13,7 @@ from fastbody.bodies.sources import ModelSource, read_body_model
 from fastbody.bodies.statistics import SURVEYS, People, load_statistics, normal_scores, site_table
 from fastbody.devices import Device, map_slices, upload
 from fastbody.errors import UsageError
+from fastbody.measure.sites import NAMES
 
 POPULATIONS = *SURVEYS, "normal", "uniform"
 DEFAULT = POPULATIONS[0]
@@ -53,8 +54,12 @@ def draw_betas(model: BodyModel, subjects: range, seed: int, population: str) ->
     if population not in SURVEYS:
         return upload(betas.astype(np.float32), model.device)
     measures = site_table(draw_people(model, subjects, seed, population))
+    own = ["height", "weight", *load_statistics(population)[0].regressions[0].outputs]
+    borrowed = np.broadcast_to(~np.isin(NAMES, own), measures.shape)
     # A drawn measure need not be met exactly, and one step leaves about a millimetre.
-    return fitter_of(model).solve(Goals.firm(model.sexes_in_turn(subjects), measures), betas, 1)
+    return fitter_of(model).solve(
+        Goals(model.sexes_in_turn(subjects), measures, borrowed), betas, 1
+    )
 
 
 def sample_bodies(

@@ -78,7 +78,7 @@ class Statistics:
     centres: np.ndarray  # [groups, 3], of the normal scores of `CORE`
     mixings: np.ndarray  # [groups, 3, 3]
     quantiles: np.ndarray  # [3, SCORES]
-    regressions: list[Regression]  # each may use what those before it draw
+    regressions: list[Regression]  # the survey's own measures first; each uses those before it
     log_mean: np.ndarray  # [sites]
     log_covariance: np.ndarray  # [sites, sites]
 

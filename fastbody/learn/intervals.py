@@ -8,7 +8,7 @@ FEWEST_SUBJECTS = 9  # below this, not even the largest error covers LEVEL of ne
 
 
 def calibrate(errors: np.ndarray, subjects: ArrayLike, level: float = LEVEL) -> np.ndarray:
-    """Return the half-width [targets] that covers `level` of new subjects' `errors` [rows, targets].
+    """The half-width [targets] that covers `level` of new subjects' `errors` [rows, targets].
 
     One subject's rows are not independent, so each subject counts once. Errors may be in any
     scale, such as relative to the prediction, and NaN where unknown. A target with too few

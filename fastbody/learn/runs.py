@@ -67,7 +67,7 @@ class Run:
         except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
             raise FastbodyError(
-                f"{self.path} is damaged: {SETTINGS} and {WEIGHTS} do not describe a model ({cause})"
+                f"{self.path} is damaged: {SETTINGS} and {WEIGHTS} make no model ({cause})"
             ) from error
 
 

@@ -10,6 +10,7 @@ from fastbody.scans.soup import ScanError, Soup, connect, principal_axes
 
 SMALLEST_FLOOR = 0.025  # of the squared height; two soles have half of that
 THICKEST_FLOOR = 0.18  # of the height
+NARROWEST_FLOOR = 0.035  # of the height: its standard deviation across
 _LAYER = 0.003  # of the height: about 5 mm
 
 
@@ -29,6 +30,10 @@ def drop_floor(soup: Soup) -> Soup:
     if not (large := layers > SMALLEST_FLOOR * height**2).any():
         return soup
     top = flat & (np.abs(middle - edges[large][-1]) < 2 * _LAYER)
+    if principal_axes(soup.vertices[soup.faces[top].ravel()], soup.areas[top].repeat(3))[1][1] < (
+        NARROWEST_FLOOR * height
+    ):
+        return soup  # a strip, such as the top of two outstretched arms
     level = np.average(middle[top], weights=soup.areas[top])
     if soup.areas @ (middle < level - THICKEST_FLOOR) > SMALLEST_FLOOR * height**2:
         return soup  # a flat surface inside the body

@@ -50,7 +50,8 @@ class Stage(NamedTuple):
 
 
 COARSE = Stage(256, 512, 12, (0.25, 0.2, 0.15, 0.1, 0.08, 0.06), 0.15, 0.012)
-FINE = Stage(SITES, SAMPLES, COMPONENTS, (0.06, 0.04, 0.03, 0.02, 0.02, 0.02), 0.0, 0.008)
+MIDDLE = Stage(500, 1000, 32, (0.06, 0.04, 0.03), 0.0, 0.007)
+FINE = Stage(SITES, SAMPLES, COMPONENTS, (0.025, 0.02, 0.02), 0.0, 0.008)
 COVER = 0.005  # metres
 NORMAL_SCALE = 0.03  # metres that count as much as a radian between two normals
 
@@ -129,7 +130,9 @@ def fit_skins(template: Template, skins: Skins) -> tuple[Fit, torch.Tensor]:
     state, misfit = _descend(template, COARSE, state, both)
     misfit, turned = misfit.view(count, 2).sort(1)
     rows = 2 * torch.arange(count, device=device) + turned[:, 0]
-    state, _ = _descend(template, FINE, State(*(part[rows] for part in state)), both[rows])
+    state, facing = State(*(part[rows] for part in state)), both[rows]
+    for stage in (MIDDLE, FINE):
+        state, _ = _descend(template, stage, state, facing)
     return Fit(state, signs[turned[:, 0]], misfit[:, 0] / misfit[:, 1]), samples
 
 
@@ -223,11 +226,11 @@ def _derivatives(
     above[:, 0] = torch.eye(3, device=own.device)
     # A joint that moves with the shape carries along all that it has turned.
     drifts = (above - own) @ template.joint_directions[..., :used]
-    drifts = (template.lineage @ drifts.flatten(2)).view(len(own), -1, used)
-    shares = (sites.weights[:, None, :, None] * along[..., None, :]).flatten(3)
-    shape = (along @ posed.turns) @ sites.moves + (shares.flatten(1, 2) @ drifts).unflatten(
-        1, along.shape[1:3]
-    )
+    drifts = (template.lineage @ drifts.flatten(2)).unflatten(2, (3, used)).transpose(1, 2)
+    shares = (along[..., None] * sites.weights[:, None, None]).flatten(3).flatten(1, 2)
+    shape = (shares @ drifts.flatten(1, 2)).unflatten(1, along.shape[1:3])
+    for at_rest, moves in zip((along @ posed.turns).unbind(3), sites.moves, strict=True):
+        shape.addcmul_(at_rest[..., None], moves[:, None])
     axes = ((above + own) / 2).mT  # those of an axis-angle vector, to first order
     screws = torch.cat([axes, torch.linalg.cross(posed.joints[:, :, None], axes)], dim=3)
     lines = torch.cat([torch.linalg.cross(posed.points[:, :, None, :3], along), along], dim=3)

@@ -28,7 +28,7 @@ from fastbody_kernels.sections import Planes
 from fastbody_kernels.surfaces import Surfaces
 from fastbody_kernels.voxels import count_voxels
 
-BATCH = {"cpu": 1, "cuda": 32}  # scans
+BATCH = {"cpu": 3, "cuda": 32}  # scans
 BATCH_BYTES = 50_000_000  # of files; a larger file is a batch of its own
 DENSE_THREADS = 4  # at most, when there are such files, since each takes gigabytes
 RADII = 0.01, 0.2  # metres

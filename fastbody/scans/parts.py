@@ -10,7 +10,7 @@ from fastbody.bodies.skeleton import Joint
 from fastbody.scans.cuts import Cuts, find_cuts
 from fastbody.scans.figures import Figures, pair
 from fastbody.scans.names import LEVELS, Region
-from fastbody_kernels.extents import reach
+from fastbody_kernels.extents import reach, widths
 from fastbody_kernels.partition import Partition, partition
 from fastbody_kernels.sections import Planes, measure_sections
 from fastbody_kernels.sums import add_up
@@ -87,7 +87,7 @@ def _limb_axes(figures: Figures, regions: torch.Tensor) -> torch.Tensor:
     """
     skins, joints = figures.skins, figures.joints
     picks = [skins.picks(BOX_POINTS, regions == limb) for limb in range(Region.TRUNK)]
-    points = skins.vertices[torch.stack(picks, dim=1)]
+    points = skins.vertices[torch.stack(picks, dim=1).flatten(0, 1)]
     roots = torch.cat([pair(joints, Joint.LEFT_SHOULDER), pair(joints, Joint.LEFT_HIP)], dim=1)
     tips = torch.cat([pair(joints, Joint.LEFT_WRIST), pair(joints, Joint.LEFT_ANKLE)], dim=1)
     axes = F.normalize(tips - roots, dim=2)
@@ -98,8 +98,7 @@ def _limb_axes(figures: Figures, regions: torch.Tensor) -> torch.Tensor:
         tried = axes[:, :, None] + tilt * torch.cartesian_prod(steps, steps) @ _across(axes)
         tried = F.normalize(tried, dim=3)
         sides = torch.cat([tried[..., None, :], turns @ _across(tried)], dim=3)
-        along = points @ sides.flatten(2, 3).mT
-        sizes = (along.amax(2) - along.amin(2)).view(sides.shape[:4])
+        sizes = widths(points, sides.flatten(2, 3).flatten(0, 1)).view(sides.shape[:4])
         volumes = sizes[..., 0] * (sizes[..., 1::2] * sizes[..., 2::2]).amin(3)
         says = (volumes.clamp(min=1e-9).log() / -BOX_TOLERANCE).softmax(2)
         axes = F.normalize((says[..., None] * tried).sum(2), dim=2)

@@ -26,7 +26,7 @@ class Sites(NamedTuple):
 
     means: torch.Tensor  # [M, 6]: position and normal
     directions: torch.Tensor  # [K, M, 6]: how both change with each shape coefficient
-    moves: torch.Tensor  # [M, 3, K]: the positions' part of that
+    moves: torch.Tensor  # [3, M, K]: the positions' part of that
     weights: torch.Tensor  # [M, J]: skinning
     carried: torch.Tensor  # [M, 3 J]: the weight of each joint and of all that hang from it
     trust: torch.Tensor  # [M]: low where people's stance varies more than the skeleton can follow
@@ -58,7 +58,7 @@ class Template:
         """The first `count` of `order`, or every vertex, with the first shape components."""
         rows = slice(None) if count is None else self.order[:count]
         directions, weights = self.directions[:components, rows].contiguous(), self.weights[rows]
-        moves = directions[..., :3].permute(1, 2, 0).contiguous()
+        moves = directions[..., :3].permute(2, 1, 0).contiguous()
         carried = (weights @ self.lineage).repeat_interleave(3, dim=1)
         marks = self.trust[rows], self.hidden[rows]
         return Sites(self.means[rows], directions, moves, weights, carried, *marks)

@@ -8,6 +8,7 @@ from fastbody_kernels.surfaces import Surfaces, corners, heights
 
 configure(__name__)
 
+_STEPS = 2.0**20
 _RUN = 256  # vertices a thread, which keeps CUDA's threads from queueing at six atomics
 
 
@@ -70,6 +71,29 @@ def reach(surfaces: Surfaces, directions: torch.Tensor) -> tuple[torch.Tensor, t
     ends[1].neg_()
     surfaces.launch(_reach, directions, ends)
     return ends[0], ends[1]
+
+
+@wp.kernel
+def _widths(points: wp.array3d[float], directions: wp.array2d[wp.vec3], out: wp.array2d[float]) -> None:
+    cloud, number = wp.tid()
+    count = points.shape[2]
+    table = wp.array(ptr=points[cloud].ptr, shape=(3, count), dtype=float)
+    direction = directions[cloud, number] * _STEPS
+    low, high, point = int(0x7FFFFFFF), int(-0x7FFFFFFF), int(0)
+    while point < count:  # the least and the most of integers vectorize, unlike those of floats
+        along = int(wp.dot(wp.vec3(table[0, point], table[1, point], table[2, point]), direction))
+        low, high = wp.min(low, along), wp.max(high, along)
+        point += 1
+    out[cloud, number] = float(high - low) / _STEPS
+
+
+def widths(points: torch.Tensor, directions: torch.Tensor) -> torch.Tensor:
+    """Return the width [B, D] of `points` [B, P, 3], within 1,000 of the origin, along [B, D, 3]."""
+    require("points", points, (None, None, 3), torch.float32)
+    require("directions", directions, (len(points), None, 3), torch.float32)
+    out = points.new_empty(directions.shape[:2])
+    launch(_widths, tuple(out.shape), points.mT, directions, out)
+    return out
 
 
 @wp.func

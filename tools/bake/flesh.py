@@ -29,8 +29,8 @@ TRUNK = {
     ],
     "male": [
         (-0.05, 1.4, 1.6, 1.5),
-        (0.05, 3.0, 2.2, 1.7),
-        (0.14, 4.4, 1.6, 2.6),
+        (0.05, 2.9, 2.2, 2.0),
+        (0.14, 4.6, 1.9, 2.9),
         (0.24, 5.4, 1.6, 3.8),
         (0.36, 4.4, 1.6, 3.3),
         (0.47, 2.8, 1.7, 2.6),
@@ -44,9 +44,9 @@ LEG = [
     (-0.86, 0.2, 0.2, 0.6, -0.2),
     (-0.58, 0.4, 0.9, 1.1, 0.2),
     (-0.42, 0.7, 0.7, 1.2, 0.3),
-    (-0.22, 1.9, 1.8, 1.9, 0.7),
-    (-0.05, 2.6, 2.4, 2.2, 0.5),
-    (0.06, 2.9, 2.5, 2.2, 0.0),
+    (-0.22, 2.0, 1.9, 1.9, 0.8),
+    (-0.05, 2.3, 2.2, 2.1, 0.7),
+    (0.06, 2.7, 2.4, 2.2, 0.0),
 ]
 # From the shoulder (0) to the wrist (1): front, back, top, underside.
 ARM = [
@@ -56,13 +56,14 @@ ARM = [
     (0.68, 0.5, 0.5, 0.5, 0.5),
     (1.0, 0.0, 0.0, 0.0, 0.0),
 ]
-CALM_LEVELS, CALM_ROUNDS = (0.0, 0.55), 12
+CALM_LEVELS, HIP_REACH, CALM_ROUNDS = (0.0, 0.55), 0.3, 12
 SHOULDER_SHIFT = 0.8  # outward, of the whole arm
 # How people of one fatness differ: level, reach, and standard deviations at the front, back, side.
 PATTERNS = [
     (0.22, 0.13, 0.8, 0.2, 0.6),
     (0.24, 0.11, -0.3, -0.1, 0.5),
     (0.12, 0.08, 0.5, 0.0, 0.0),
+    (-0.02, 0.16, 0.4, 0.6, 0.6),
     (0.43, 0.1, 0.5, 0.4, 0.3),
 ]
 
@@ -125,7 +126,7 @@ def layers(
     ]
     for centre, reach, *sizes in PATTERNS:
         bump = np.exp(-(((level - centre) / reach) ** 2) / 2) / 100
-        fields.append((1 - is_arm) * (1 - is_leg) * trunk(*np.outer(sizes, bump)))
+        fields.append((1 - is_arm) * trunk(*np.outer(sizes, bump)))
     return np.array(fields) * np.c_[np.sign(template[:, 0].round(5)), np.ones((len(x), 2))]
 
 
@@ -141,6 +142,8 @@ def calm_trunk(bodies: np.ndarray, template: np.ndarray, faces: np.ndarray) -> n
     basis = np.c_[np.vander(level, 4), z, z * level, x**2]
     changes[1] += calm * (basis @ np.linalg.lstsq(calm * basis, calm * changes[1])[0] - changes[1])
     average = _neighbour_mean(template, faces)
+    # The rounds reach down the thighs, or a change of girth would leave a ledge at the hips.
+    calm = np.maximum(calm, ((HIP_REACH - np.abs(level[:, None])) / 0.1).clip(0, 1))
     for _ in range(CALM_ROUNDS):
         for axis in (0, 2):
             changes[axis] += 0.5 * calm * (average @ changes[axis] - changes[axis])
