@@ -1,4 +1,4 @@
-"""Synthetic human bodies with exact dimensions, and descriptors of real scans, batched on CUDA or a CPU."""
+"""Synthetic human bodies with exact dimensions, and descriptors of scans, on CUDA or a CPU."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,8 @@ from fastbody.scans.names import FEATURES, MEASURES
 if TYPE_CHECKING:
     from fastbody.bodies.batch import Bodies as Bodies
     from fastbody.bodies.batch import make_bodies as make_bodies
+    from fastbody.bodies.measured import fit_bodies as fit_bodies
+    from fastbody.bodies.measured import survey_bodies as survey_bodies
     from fastbody.bodies.model import BodyModel as BodyModel
     from fastbody.bodies.model import load_body_model as load_body_model
     from fastbody.bodies.population import sample_bodies as sample_bodies
@@ -21,16 +23,6 @@ if TYPE_CHECKING:
     from fastbody.datasets.synth import synthesize as synthesize
     from fastbody.datasets.tables import open_table as open_table
     from fastbody.datasets.tables import write_table as write_table
-    from fastbody.learn.composition.experiment import (
-        experiment_composition as experiment_composition,
-    )
-    from fastbody.learn.composition.training import train_composition as train_composition
-    from fastbody.learn.dimensions.experiment import experiment_dimensions as experiment_dimensions
-    from fastbody.learn.dimensions.images import ImageDataset as ImageDataset
-    from fastbody.learn.dimensions.training import train_dimensions as train_dimensions
-    from fastbody.learn.predicting import predict as predict
-    from fastbody.learn.runs import Run as Run
-    from fastbody.learn.runs import open_run as open_run
     from fastbody.measure.dimensions import measure_bodies as measure_bodies
     from fastbody.render.convert import to_pytorch3d as to_pytorch3d
     from fastbody.render.images import render_bodies as render_bodies
@@ -48,30 +40,24 @@ _HOMES = {
     "BodyModel": "bodies.model",
     "Camera": "render.scene",
     "Dataset": "datasets.reader",
-    "ImageDataset": "learn.dimensions.images",
-    "Run": "learn.runs",
     "describe_bodies": "scans.synthetic",
     "describe_scans": "scans.jobs",
     "draw_dimensions": "render.overlay",
-    "experiment_composition": "learn.composition.experiment",
-    "experiment_dimensions": "learn.dimensions.experiment",
     "export_dataset": "datasets.export",
+    "fit_bodies": "bodies.measured",
     "load_body_model": "bodies.model",
     "make_bodies": "bodies.batch",
     "measure_bodies": "measure.dimensions",
     "measure_scans": "scans.jobs",
     "open_dataset": "datasets.reader",
-    "open_run": "learn.runs",
     "open_table": "datasets.tables",
-    "predict": "learn.predicting",
     "preview_dataset": "datasets.preview",
     "read_body_model": "bodies.sources",
     "render_bodies": "render.images",
     "sample_bodies": "bodies.population",
+    "survey_bodies": "bodies.measured",
     "synthesize": "datasets.synth",
     "to_pytorch3d": "render.convert",
-    "train_composition": "learn.composition.training",
-    "train_dimensions": "learn.dimensions.training",
     "write_table": "datasets.tables",
 }
 __all__ = ["DIMENSIONS", "FEATURES", "MEASURES", "FastbodyError", "UsageError"]

@@ -9,15 +9,12 @@ from typing import Annotated
 import typer
 
 import fastbody
-from fastbody_cli.experiment import experiment_app
 from fastbody_cli.export import export
 from fastbody_cli.features import features
 from fastbody_cli.info import info
 from fastbody_cli.measure import measure
-from fastbody_cli.predict import predict
 from fastbody_cli.preview import preview
 from fastbody_cli.synth import synth
-from fastbody_cli.train import train_app
 
 app = typer.Typer(
     add_completion=False,
@@ -26,10 +23,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich alone would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (synth, features, measure, info, preview, export, predict):
+for command in (synth, features, measure, info, preview, export):
     app.command()(command)
-app.add_typer(train_app, name="train")
-app.add_typer(experiment_app, name="experiment")
 
 
 def _print_version(wanted: bool) -> None:
@@ -44,7 +39,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    """Synthetic human bodies with exact dimensions, and descriptors of real scans, batched on CUDA or a CPU."""
+    """Synthetic human bodies with exact dimensions, and descriptors of scans, on CUDA or a CPU."""
 
 
 class _Stderr(logging.Handler):

@@ -1,1 +1,0 @@
-"""The two networks, and the training, metrics and reports that they share."""
