@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from bench import synth
+from bench import backends, populations, scans, synth
 from bench.report import Result, tables
 from fastbody.devices import core_count, describe_device, resolve_device
 
@@ -23,6 +23,12 @@ def main() -> None:
         "rendering": synth.rendering,
         "start-up": synth.start_up,
         "synth": partial(synth.whole_job, n=options.n, peer_n=options.peer_n or options.n),
+        "fitting": populations.fitting,
+        "descriptors": scans.descriptors,
+        "features": scans.features,
+        "accuracy": scans.accuracy,
+        "pytorch3d": backends.pytorch3d,
+        "kaolin": backends.voxels,
     }
     if unknown := set(options.stages) - set(stages):
         parser.error(f"no stage {unknown.pop()!r}; choose from {', '.join(stages)}")

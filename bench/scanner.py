@@ -56,13 +56,14 @@ def subjects(count: int, seed: int) -> fastbody.Bodies:
     return pool[chosen]
 
 
+def arm_angle(rng: np.random.Generator) -> float:
+    """Degrees below the horizontal: an A-pose, or one time in five a T-pose."""
+    return float(rng.choice([rng.uniform(38, 68), rng.uniform(-5, 10)], p=[0.8, 0.2]))
+
+
 def stance(rng: np.random.Generator, arms: float | None = None, legs: float | None = None) -> Any:
     """A person's try at a pose [22, 3]: arms down and legs out by so many degrees, give or take."""
-    arms = (
-        rng.choice([rng.uniform(38, 68), rng.uniform(-5, 10)], p=[0.8, 0.2])
-        if arms is None
-        else arms
-    )
+    arms = arm_angle(rng) if arms is None else arms
     legs = rng.uniform(-3, 4) if legs is None else legs
     pose = rng.normal(0, 0.7, (22, 3))
     pose[[Joint.NECK, Joint.HEAD]] *= 3
@@ -132,9 +133,7 @@ def scan(body: fastbody.Bodies, seed: Any, pose: Any = None, vertices: int = 500
     elif ground == "turntable":
         mesh += turntable(level, rng.uniform(0.3, 0.6), rng.uniform(0.01, 0.15))
     if rng.random() < 0.3:
-        mesh += trimesh.creation.icosphere(1, 0.03).apply_translation(
-            rng.normal(0, 0.7, 3) + [0, 0, 1]
-        )
+        mesh += trimesh.creation.icosphere(1, 0.03).apply_translation(rng.normal([0, 0, 1], 0.7))
 
     turn, unit = Rotation.random(rng=rng).as_matrix(), str(rng.choice(list(METRES)))
     unit = (
@@ -162,7 +161,8 @@ def write_scans(folder: Path, count: int, seed: int = 0, vertices: int = 5000) -
 
 def misplaced_share(made: Scan, found: Segmented) -> float:
     """The most of any part's skin that went to another, of skin that is well clear of the cuts."""
-    assert found.parts and (finding := found.findings[0]).axes is not None
+    finding = found.findings[0]
+    assert found.parts and finding.axes is not None
     skin = found.parts.figures.skins.vertices.cpu().numpy()
     truth = made.truth @ finding.axes.T * finding.metres
     truth += (skin.min(0) + skin.max(0) - truth.min(0) - truth.max(0)) / 2

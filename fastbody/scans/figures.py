@@ -34,7 +34,7 @@ class Figures:
     ) -> Self:
         """Stand skins and their models up. `known_heights` [B] scales those where it is not NaN.
 
-        The vertical comes from the body, not from a floor or the file, so that none of those matter.
+        The vertical comes from the body, not from a floor or the file, so that neither matters.
         """
         turns = _axes(template.joints[None]).mT @ _axes(joints)
         floors, tops = reach(skins.surfaces, turns[:, 1])

@@ -82,9 +82,8 @@ def rest_shape(template: Template, sites: Sites, betas: torch.Tensor) -> tuple[t
     count = len(sites.directions)
     changes = betas[:, :count] @ sites.directions.flatten(1)
     joints = betas[:, :count] @ template.joint_directions[..., :count].flatten(0, 1).T
-    return sites.means + changes.unflatten(1, (-1, 6)), template.joints + joints.unflatten(
-        1, (-1, 3)
-    )
+    points = sites.means + changes.unflatten(1, (-1, 6))
+    return points, template.joints + joints.unflatten(1, (-1, 3))
 
 
 def pose_sites(template: Template, sites: Sites, state: State) -> Posed:
@@ -120,7 +119,7 @@ def posed_model(template: Template, fit: Fit) -> tuple[torch.Tensor, torch.Tenso
 
 
 def fit_skins(template: Template, skins: Skins) -> tuple[Fit, torch.Tensor]:
-    """Fit to skins that stand roughly upright, along x. Also returns their points [B, SAMPLES, 6]."""
+    """Fit to skins that are roughly upright, along x. Also returns points [B, SAMPLES, 6]."""
     samples = skins.oriented_points(skins.picks(SAMPLES))
     _, volumes = areas_and_volumes(skins.surfaces)
     count, device = len(samples), samples.device

@@ -1,5 +1,6 @@
 """Patches holes with surfaces that carry on the curve of the skin around them."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ def patch_holes(soup: Soup) -> Patched:
         holed |= mean(piece_areas, holes[vertex], weights[vertex]) > 4 * areas
     crown = (centres[:, 1] > top - CROWN / 2) & (areas > FLAT_CROWN) & (np.abs(normals[:, 1]) > 0.8)
 
-    # A patch's middle lies on a quadric through those faces, but never beyond a sphere of that slope.
+    # A patch's middle lies on a quadric through those faces, but within a sphere of that slope.
     around = holes[vertex].repeat(3)
     local = soup.vertices[soup.faces[face]].reshape(-1, 3) - centres[around]
     h, u, v = np.einsum("ni,nij->jn", local, axes[around]) / (radii[around, 1] + 1e-9)
@@ -90,7 +91,7 @@ def patch_holes(soup: Soup) -> Patched:
     first = len(soup.vertices)
     loops = rim[pairs], first + pairs, first + len(rim) + pairs
     patches = [(*loops[2], first + 2 * len(rim) + holes[pairs[0]])]
-    for (a, b), (c, d) in zip(loops, loops[1:], strict=False):
+    for (a, b), (c, d) in pairwise(loops):
         patches += [(a, b, d), (a, d, c)]
     patched = Soup(
         np.concatenate([soup.vertices, *rings, centres + rises], dtype=np.float32),

@@ -79,7 +79,8 @@ def describe_scans(
     count = _voxelizer(voxelizer)
 
     def compute(found: Segmented) -> Result:
-        assert (parts := found.parts)
+        parts = found.parts
+        assert parts
         values = descriptors.describe(parts, count, curvature_radius)
         return Result(values, parts.split.pieces, parts.planes, [[]] * len(values))
 
@@ -100,7 +101,7 @@ def measure_scans(
     device: Device = "auto",
     progress: Progress | None = None,
 ) -> pd.DataFrame:
-    """Like `describe_scans`, with the columns of `MEASURES`: the eight dimensions, and tape girths."""
+    """Like `describe_scans`, with the columns of `MEASURES`: eight dimensions, and tape girths."""
 
     def compute(found: Segmented) -> Result:
         assert found.parts and found.betas is not None

@@ -66,7 +66,7 @@ def measure(parts: Parts, betas: torch.Tensor) -> Measures:
 
 
 def _residuals(figures: Figures, faces: torch.Tensor) -> torch.Tensor:
-    """How far [B, V] the skin lies outside the model's `faces`; hidden skin follows what is near."""
+    """How far [B, V] the skin lies outside the model's `faces`; hidden skin follows the rest."""
     skins, model = figures.skins, figures.model
     normals = F.normalize(vertex_normals(Surfaces.shared(model, faces)), dim=1).view_as(model)
     used, corners = faces.unique(return_inverse=True)

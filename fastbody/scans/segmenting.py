@@ -105,7 +105,7 @@ def _standing(findings: Sequence[Finding], numbers: Sequence[int]) -> list[int]:
 def _own_islands(
     template: Template, skins: Skins, fit: Fit, samples: torch.Tensor
 ) -> tuple[torch.Tensor, list[bool]]:
-    """Which vertices [N] are on pieces of skin that the model lies on, and which skins lose some."""
+    """Which vertices [N] are on pieces that the model lies on, and which skins lose some."""
     points = pose_sites(template, template.sites(SITES, COMPONENTS), fit.state).points
     _, found = closest(points * fit.signs.repeat(1, 2)[:, None], samples)
     islands, picks = skins.islands(), skins.picks(SAMPLES)

@@ -69,12 +69,15 @@ class Skins:
     def normals(self) -> torch.Tensor:
         return vertex_normals(self.surfaces)
 
+    def blurred(self) -> torch.Tensor:
+        """The vertices [N, 3], smoothed to the scale at which curvature is taken."""
+        steps = round(4 * (CURVATURE_BLUR / PITCH) ** 2)  # each adds a quarter of the pitch squared
+        return smooth(self.vertices, self.neighbours, [0.5] * steps)
+
     @cached_property
     def defects(self) -> torch.Tensor:
         """Each vertex's angle defect [N], after smoothing."""
-        steps = round(4 * (CURVATURE_BLUR / PITCH) ** 2)  # each adds a quarter of the pitch squared
-        blurred = smooth(self.vertices, self.neighbours, [0.5] * steps)
-        defects = angle_defects(self.surfaces.at(blurred))
+        defects = angle_defects(self.surfaces.at(self.blurred()))
         # Anything sharper is below that scale: a pinhole between two fingers, or a pinched cell.
         return defects / (1 + (defects * (CURVATURE_BLUR / PITCH) ** 2).square().square())
 

@@ -14,7 +14,7 @@ from fastbody_kernels.surfaces import Surfaces
 
 TRIES = 12  # planes in each band
 NECK_SLOPE = 0.35  # a tape around the neck lies lower in front
-# Each band, as shares of the way from one joint to the next, and 1 for its most or -1 for its least.
+# Each band, as shares of the way from one joint to the next, and 1 for most or -1 for least.
 LIMB_BANDS = {
     "upper_arm": ("ARM", "SHOULDER", "ELBOW", 0.55, 0.55, 1),
     "forearm": ("ARM", "ELBOW", "WRIST", 0.1, 0.45, 1),
@@ -71,7 +71,7 @@ def _trunk_bands(parts: Parts, chest_tops: torch.Tensor) -> dict[str, Band]:
     neck, slanted = joints[:, Joint.NECK], F.normalize(up + NECK_SLOPE * forward, dim=1)
     top = up * (chest_tops[:, None] - 0.012 * heights)
     waist = joints[:, Joint.SPINE1]
-    # A buttock's farthest point is flat, so its level is a mean over all skin that is nearly as far.
+    # A buttock's farthest point is flat, so its level is a mean over skin that is nearly as far.
     y, z = figures.model[..., 1], figures.model[..., 2]
     lowest = parts.cuts.landmarks[:, 2, 1:2] + 0.01 * heights
     seat = (y > lowest) & (y < joints[:, Joint.PELVIS, 1:2] + 0.02 * heights)

@@ -1,0 +1,98 @@
+"""The descriptors with trimesh. It is handed the cut parts, the planes and the smoothed skin."""
+
+from typing import NamedTuple
+
+import numpy as np
+import trimesh
+from scipy.spatial import KDTree
+
+from fastbody.scans.descriptors import BALL_RADIUS, VOXEL
+from fastbody.scans.names import LEVELS, Region
+from fastbody.scans.parts import Parts
+from fastbody.scans.skins import CURVATURE_BLUR, PITCH
+
+
+class Handout(NamedTuple):
+    vertices: np.ndarray  # of the whole skin
+    blurred: np.ndarray
+    faces: np.ndarray
+    regions: np.ndarray  # of each vertex
+    piece_vertices: np.ndarray
+    piece_faces: list[np.ndarray]  # by region
+    normals: np.ndarray  # [6, 3]
+    offsets: np.ndarray  # [6, LEVELS]
+    walls: np.ndarray  # [5, levels, 3]
+    wall_step: float
+
+    @classmethod
+    def of(cls, parts: Parts) -> "Handout":
+        """From a batch of one body."""
+        skins, pieces, walls = parts.figures.skins, parts.split.pieces, parts.cuts.walls
+        whole = skins.vertices, skins.blurred(), skins.surfaces.faces, parts.split.groups
+        faces = [
+            pieces.faces[first : first + count].cpu().numpy() + base
+            for base, first, count in pieces.ranges.tolist()
+        ]
+        tensors = *whole, pieces.vertices, *parts.planes[1:], walls.lines[0]
+        a, b, c, d, e, f, g, h = (tensor.cpu().numpy() for tensor in tensors)
+        return cls(a, b, c, d, e, faces, f, g, h, walls.step)
+
+
+class Descriptors(NamedTuple):
+    profiles: np.ndarray  # [5, 4, LEVELS] by Region; a section that a cut opens is left open
+    areas: np.ndarray  # [6]
+    volumes: np.ndarray  # [6]
+
+
+def describe(given: Handout) -> Descriptors:
+    defects = trimesh.Trimesh(given.blurred, given.faces, process=False).vertex_defects
+    defects = defects / (1 + (defects * (CURVATURE_BLUR / PITCH) ** 2) ** 4)
+    profiles, areas = np.zeros((Region.HEAD, 4, LEVELS)), np.zeros(len(Region))
+    for region in Region:
+        part = trimesh.Trimesh(given.piece_vertices, given.piece_faces[region], process=False)
+        part.remove_unreferenced_vertices()
+        areas[region] = part.area
+        if region != Region.HEAD:
+            own, planes = given.regions == region, (given.normals[region], given.offsets[region])
+            profiles[region] = _profiles(part, *planes, KDTree(given.vertices[own]), defects[own])
+    return Descriptors(profiles, areas, _volumes(given))
+
+
+def _profiles(
+    part: trimesh.Trimesh, normal: np.ndarray, offsets: np.ndarray, tree: KDTree, bends: np.ndarray
+) -> np.ndarray:
+    rows, cuts = [], trimesh.intersections.mesh_multiplane(part, np.zeros(3), normal, offsets)
+    for lines, to_space, faces in zip(*cuts, strict=True):
+        steps, centres = lines[:, 1] - lines[:, 0], lines.mean(1)
+        lengths = np.linalg.norm(steps, axis=1)
+        across, outward = steps[:, ::-1] * [1, -1], part.face_normals[faces] @ to_space[:3, :2]
+        area = np.sign(np.vecdot(across, outward)) @ np.vecdot(across, centres) / 2
+        points = centres @ to_space[:3, :2].T + to_space[:3, 3]
+        values = np.array(
+            [bends[near].sum() for near in tree.query_ball_point(points, BALL_RADIUS)]
+        )
+        mean = np.average(values, weights=lengths)
+        rows.append([lengths.sum(), mean, np.average((values - mean) ** 2, weights=lengths), area])
+    return np.transpose(rows)
+
+
+def _volumes(given: Handout) -> np.ndarray:
+    """One Embree ray for each row of voxels, which is far faster than `contains` or `voxelized`."""
+    skin = trimesh.Trimesh(given.vertices / VOXEL, given.faces, process=False)
+    low, high = np.floor(skin.bounds[0]), np.ceil(skin.bounds[1])
+    y, z = np.mgrid[low[1] : high[1], low[2] : high[2]].reshape(2, -1) + 0.5
+    starts = np.column_stack([np.full_like(y, low[0] - 1), y, z])
+    along = np.tile([1.0, 0, 0], (len(starts), 1))
+    hits, rays, faces = skin.ray.intersects_location(starts, along)
+    entries = np.zeros((len(starts), int(high[0] - low[0]) + 1), np.int8)
+    signs = -np.sign(skin.face_normals[faces, 0]).astype(np.int8)
+    np.add.at(entries, (rays, np.round(hits[:, 0] - low[0]).astype(int)), signs)
+    inside = (entries.cumsum(1, np.int8) > 0) & (entries.sum(1, keepdims=True) == 0)
+    rays, columns = inside.nonzero()
+
+    heights, x, z = y * VOXEL / given.wall_step, (columns + low[0] + 0.5) * VOXEL, z[rays] * VOXEL
+    regions = np.full(len(rays), Region.HEAD)
+    for region, lines in reversed(list(enumerate(given.walls))):
+        a, b, c = (np.interp(heights, np.arange(len(lines)), term)[rays] for term in lines.T)
+        regions[a * x + b * z + c > 0] = region
+    return np.bincount(regions, minlength=len(Region)) * VOXEL**3
