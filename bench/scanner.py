@@ -127,7 +127,7 @@ def scan(body: fastbody.Bodies, seed: Any, pose: Any = None, vertices: int = 500
     if ground == "fused":
         mesh += turntable(level + 0.001, rng.uniform(0.35, 0.45), rng.uniform(0.03, 0.1))
     mesh = fuse(mesh.vertices, mesh.faces, rng.uniform(0, 0.012), vertices)
-    mesh = with_holes(with_noise(mesh, rng, rng.uniform(0, 0.001)), rng, rng.integers(1, 12))
+    mesh = with_holes(with_noise(mesh, rng, rng.uniform(0, 0.001)), rng, int(rng.integers(1, 12)))
     if ground == "floor":
         mesh += floor(level, rng.uniform(0.8, 4))
     elif ground == "turntable":

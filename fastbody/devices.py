@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 import warp as wp
+from numpy.typing import ArrayLike
 
 from fastbody.errors import UsageError
 
@@ -73,6 +74,11 @@ def upload(values: np.ndarray | torch.Tensor, device: torch.device) -> torch.Ten
     if tensor.is_cpu and device.type == "cuda":
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
+
+
+def floats(values: ArrayLike, device: torch.device) -> torch.Tensor:
+    """Upload numbers as float32."""
+    return upload(np.array(values, np.float32), device)
 
 
 def download(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:

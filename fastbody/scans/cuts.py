@@ -6,12 +6,11 @@ the narrowest place where they have fused.
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 
 from fastbody.bodies.skeleton import Joint
-from fastbody.devices import upload
+from fastbody.devices import floats
 from fastbody.scans.figures import Figures, pair
 from fastbody.scans.names import Region
 from fastbody_kernels.crossings import find_crossings, thicknesses
@@ -42,7 +41,7 @@ def find_cuts(figures: Figures) -> Cuts:
     y = torch.arange(LEVELS, device=device) * STEP
     guesses = figures.model[:, figures.template.landmarks]
     landmarks = _saddles(figures, guesses[:, :3])
-    signs = upload(np.float32([1, -1, 1]), device)
+    signs = floats([1, -1, 1], device)
     above = y - landmarks[..., 1, None]
 
     offsets, slants = _model_gaps(figures, signs, above)
@@ -97,7 +96,7 @@ def _model_gaps(
     limbs = Surfaces.shared(gridded, *figures.template.region_faces[: Region.HEAD])
     lines, depths = find_crossings(limbs, 0, (LEVELS, columns))
     x, z = depths[:, None] * STEP, (lines[:, 2:3] - columns // 2) * STEP
-    slants = upload(np.float32(SLANTS), device)
+    slants = floats(SLANTS, device)
     values = torch.cat([x - slants * z, -x - slants * z], dim=1)
     rows = (lines[:, :1] * LEVELS + lines[:, 1:2]).long().expand_as(values)
 

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 
 from fastbody.bodies.skeleton import BODY_JOINTS, Joint
-from fastbody.devices import upload
+from fastbody.devices import floats, upload
 from fastbody.scans.skins import Skins
 from fastbody.scans.template import COMPONENTS, SITES, Sites, Template
 from fastbody_kernels.areas import areas_and_volumes
@@ -123,7 +123,7 @@ def fit_skins(template: Template, skins: Skins) -> tuple[Fit, torch.Tensor]:
     samples = skins.oriented_points(skins.picks(SAMPLES))
     _, volumes = areas_and_volumes(skins.surfaces)
     count, device = len(samples), samples.device
-    signs = upload(np.float32([[1, 1, 1], [-1, 1, -1]]), device)
+    signs = floats([[1, 1, 1], [-1, 1, -1]], device)
     both = (samples[:, None] * signs.repeat(1, 2)[:, None]).flatten(0, 1)
     state = _start(template, both[:, : COARSE.samples], volumes.repeat_interleave(2))
     state, misfit = _descend(template, COARSE, state, both)
@@ -165,7 +165,7 @@ def _descend(
     used, device = stage.components, samples.device
     kinds = (joint.name.rpartition("_")[2].rstrip("123") for joint in list(Joint)[:BODY_JOINTS])
     spreads = np.r_[[SHAPE_SPREAD] * used, *(POSE_SPREAD[kind] for kind in kinds), [1e3] * 3]
-    prior = upload(np.float32(spreads**-2), device)
+    prior = floats(spreads**-2, device)
     values = torch.cat([state.betas[:, :used], state.pose.flatten(1), state.shift], dim=1)
     for reach in stage.reaches:
         posed = pose_sites(template, sites, state)

@@ -171,7 +171,8 @@ class _Job:
         dense = any(_size(path) > BATCH_BYTES for path in files.values())
         threads = min(core_count(), DENSE_THREADS) if dense else core_count()
 
-        values, texts = np.empty((len(files), len(self.columns)), np.float32), []
+        values = np.empty((len(files), len(self.columns)), np.float32)
+        texts: list[list[Any]] = []
         report = progress or (lambda *_: None)
         report(0, len(files))
         with closing(map_threads(self._process, batches, threads)) as results:

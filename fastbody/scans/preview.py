@@ -39,7 +39,7 @@ def draw_parts(parts: Parts, row: int, surfaces: Surfaces, planes: Planes) -> Im
     pieces, each = parts.split.pieces, len(surfaces) // len(parts.figures)
     ranges = pieces.ranges.view(-1, len(Region), 3)[row].tolist()
     first, sizes = ranges[0][1], [size for *_, size in ranges]
-    colours = np.repeat(np.float32([COLOURS[region] for region in Region]), sizes, axis=0)
+    colours = np.repeat([COLOURS[region] for region in Region], sizes, axis=0)
     own = slice(row * each, (row + 1) * each)
     surfaces = replace(surfaces, ranges=surfaces.ranges[own])
     segments, sources = trace_sections(surfaces, Planes(*(values[own] for values in planes)))
@@ -53,7 +53,7 @@ def draw_soup(soup: Soup, device: torch.device) -> Image.Image:
     """A scan that could not be cut, as it was stood up, and from whichever side."""
     vertices, faces = (torch.from_numpy(array).to(device) for array in (soup.vertices, soup.faces))
     faces = torch.cat([faces, faces.flip(1)])[: 1 << 24]
-    colours = np.broadcast_to(np.float32(GREY), (len(faces), 3))
+    colours = np.broadcast_to(GREY, (len(faces), 3))
     views = {"": 0, " ": 90}
     return _draw(vertices, faces, colours, vertices.new_empty((0, 2, 3)), faces[:0, 0], views)
 

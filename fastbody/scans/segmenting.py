@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from fastbody.devices import download, upload
+from fastbody.devices import download, floats, upload
 from fastbody.scans import checks
 from fastbody.scans.figures import Figures
 from fastbody.scans.fitting import SAMPLES, Fit, closest, fit_skins, pose_sites, posed_model
@@ -59,7 +59,7 @@ def segment(scans: Sequence[Prepared], device: torch.device) -> Segmented:
     if any(scans[number].loose for number in alive):
         own, changed = _own_islands(template, skins, fit, samples)
         skins = skins.only(range(len(alive)), own)
-        for row in np.flatnonzero(changed):
+        for row in np.flatnonzero(changed).tolist():
             notes = findings[alive[row]].notes
             notes += ["stray pieces removed"] * ("stray pieces removed" not in notes)
         if any(changed):
@@ -77,7 +77,7 @@ def segment(scans: Sequence[Prepared], device: torch.device) -> Segmented:
 
     good = _standing(findings, alive)
     model, joints = posed_model(template, fit)
-    known = upload(np.float32([scans[number].known_height or np.nan for number in good]), device)
+    known = floats([scans[number].known_height or np.nan for number in good], device)
     figures = Figures.stand(template, skins.only(rows), model[rows], joints[rows], known)
     facts = {
         "turns": figures.turns,

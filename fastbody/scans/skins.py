@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from fastbody.devices import upload
+from fastbody.devices import floats, upload
 from fastbody_kernels.areas import vertex_normals
 from fastbody_kernels.curvature import angle_defects
 from fastbody_kernels.remesh import remesh
@@ -37,7 +37,7 @@ class Skins:
     def wrap(cls, soups: Surfaces) -> Self:
         """Wrap soups that are in metres."""
         surfaces, owners, neighbours, guessed = remesh(soups, PITCH)
-        steps = upload(np.float32(_LATTICE), owners.device)
+        steps = floats(_LATTICE, owners.device)
         draws = ((surfaces.vertices / PITCH).floor() @ steps) % 1
         vertices = smooth(surfaces.vertices, neighbours, DENOISING)
         return cls(surfaces.at(vertices), owners, neighbours, draws, guessed)

@@ -6,7 +6,7 @@ import torch
 from fastbody.bodies.batch import Bodies
 from fastbody.bodies.model import load_body_model
 from fastbody.bodies.skeleton import BODY_JOINTS, Joint
-from fastbody.devices import map_slices, upload
+from fastbody.devices import floats, map_slices
 from fastbody.scans.descriptors import describe
 from fastbody.scans.figures import Figures
 from fastbody.scans.fitting import fit_skins, posed_model
@@ -37,7 +37,7 @@ def describe_bodies(bodies: Bodies) -> torch.Tensor:
 
     def describe_some(rows: slice) -> None:
         some = posed[rows]
-        floor = some.vertices[..., 1].amin(1)[:, None, None] * upload(np.float32([0, 1, 0]), device)
+        floor = some.vertices[..., 1].amin(1)[:, None, None] * floats([0, 1, 0], device)
         model, joints = some.vertices - floor, some.joints[:, :BODY_JOINTS] - floor
         skins = Skins.wrap(Surfaces.shared(model, some.faces))
         if not builtin:  # which has the template's vertices, and so needs no fit

@@ -122,14 +122,13 @@ def _template(device: torch.device) -> Template:
         * (vertices[:, 1] < vertices[landmarks[2], 1] + 0.04).float(),
         regions,
     )
-    template = Template(
+    return Template(  # type: ignore[misc]
         *(tensor.to(device) for tensor in tensors),  # type: ignore[arg-type]
         region_faces=tuple(faces[face_regions == region].to(device) for region in Region),
         landmarks=landmarks.to(device),
         size=torch.stack([height, girth]).to(device),
         size_to_betas=torch.linalg.pinv(growth).to(device),
     )
-    return template
 
 
 def _spread(vertices: np.ndarray) -> torch.Tensor:
