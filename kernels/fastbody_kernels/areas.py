@@ -68,6 +68,6 @@ def _spread_normals(
 
 def vertex_normals(surfaces: Surfaces) -> torch.Tensor:
     """Return each vertex's normal [N, 3], as long as the area that the vertex stands for."""
-    sums = torch.zeros_like(surfaces.vertices, dtype=torch.int64)
+    sums = surfaces.vertices.new_zeros(surfaces.vertices.shape, dtype=torch.int64)
     surfaces.launch(_spread_normals, sums)
     return sums / _UNIT

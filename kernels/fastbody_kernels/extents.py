@@ -74,7 +74,9 @@ def reach(surfaces: Surfaces, directions: torch.Tensor) -> tuple[torch.Tensor, t
 
 
 @wp.kernel
-def _widths(points: wp.array3d[float], directions: wp.array2d[wp.vec3], out: wp.array2d[float]) -> None:
+def _widths(
+    points: wp.array3d[float], directions: wp.array2d[wp.vec3], out: wp.array2d[float]
+) -> None:
     cloud, number = wp.tid()
     count = points.shape[2]
     table = wp.array(ptr=points[cloud].ptr, shape=(3, count), dtype=float)
@@ -88,7 +90,7 @@ def _widths(points: wp.array3d[float], directions: wp.array2d[wp.vec3], out: wp.
 
 
 def widths(points: torch.Tensor, directions: torch.Tensor) -> torch.Tensor:
-    """Return the width [B, D] of `points` [B, P, 3], within 1,000 of the origin, along [B, D, 3]."""
+    """Return the width [B, D] of `points` [B, P, 3], within 1,000 of zero, along [B, D, 3]."""
     require("points", points, (None, None, 3), torch.float32)
     require("directions", directions, (len(points), None, 3), torch.float32)
     out = points.new_empty(directions.shape[:2])

@@ -193,4 +193,4 @@ def remesh(soups: Surfaces, pitch: float) -> Nets:
     surfaces = Surfaces.grouped((vertices + low) * pitch, faces, sizes, max(totals))
     owners = places[:, 3].contiguous()
     backed = add_up((insets < _UNCROSSED).sum(1), owners, count)
-    return Nets(surfaces, owners, neighbours, 1 - 2 * backed / sizes)
+    return Nets(surfaces, owners, neighbours, 1 - 2 * backed / sizes.clamp(min=1))

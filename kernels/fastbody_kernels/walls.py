@@ -24,9 +24,10 @@ class Walls(NamedTuple):
 def line_at(lines: wp.array3d[wp.vec3], step: float, scene: int, wall: int, y: float) -> wp.vec3:
     """A wall's a, b and c at a height."""
     own = wp.array(ptr=lines[natural(scene), natural(wall)].ptr, shape=(0,), dtype=wp.vec3)
-    place = wp.clamp(y * (1.0 / step), 0.0, float(lines.shape[2]) - 1.001)
+    last = lines.shape[2] - 1
+    place = wp.where(y > 0.0, wp.min(y * (1.0 / step), float(last)), 0.0)  # in range even for NaN
     below = int(place)
-    return wp.lerp(own[below], own[below + 1], place - float(below))
+    return wp.lerp(own[below], own[wp.min(below + 1, last)], place - float(below))
 
 
 @wp.kernel
