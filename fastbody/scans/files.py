@@ -1,5 +1,6 @@
 """Finds the scans among files and folders, and names them."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -44,10 +45,16 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
     """Follows links, but not in circles. Skips hidden folders and macOS's `._` companions."""
     if folder.resolve() in above:
         return
+    if above and not os.access(folder, os.R_OK | os.X_OK):  # such as a drive's lost+found
+        logging.getLogger("fastbody").warning("Skipping %s: permission denied.", folder)
+        return
     for entry in sorted(folder.iterdir()):
         if entry.is_dir():
             if not entry.name.startswith("."):
                 yield from _walk(entry, above | {folder.resolve()})
-        elif entry.suffix.lower() in SUFFIXES and not entry.name.startswith("._"):
-            if entry.is_file() or not entry.exists():  # a broken link gets a row; a pipe would hang
-                yield entry
+        elif (
+            entry.suffix.lower() in SUFFIXES
+            and not entry.name.startswith("._")
+            and (entry.is_file() or not entry.exists())  # a broken link gets a row; a pipe hangs
+        ):
+            yield entry

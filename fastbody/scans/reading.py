@@ -10,10 +10,13 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
+from fastbody.scans.ply import read_binary_ply, split_header
 from fastbody.scans.soup import ScanError
 
 MOST_FACES = 12_000_000
 MOST_BYTES = 3_000_000_000
+
+_CUT_OFF = "the file is cut off: it ends before its last face"
 
 logging.getLogger("trimesh").addHandler(logging.NullHandler())  # it warns with tracebacks
 
@@ -32,9 +35,7 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
     try:
         declared = _DECLARED[kind](data)
         _check_size(declared)
-        source = io.BytesIO(_plain_obj(data) if kind == "obj" else data)
-        options = {"maintain_order": True, "fix_texture": False, "skip_materials": True}
-        vertices, faces = _flatten(trimesh.load_scene(source, kind, process=False, **options))
+        vertices, faces = _parse(data, kind)
     except ScanError:
         raise
     except Exception as error:  # the parsers raise whatever the damage happens to cause
@@ -46,7 +47,7 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
         raise ScanError("the file is damaged or cut off: faces or vertices are missing")
     used = np.bincount(faces.ravel().clip(min=0), minlength=len(vertices)) > 0
     if kind == "obj" and not data.endswith(b"\n") and used.mean() < 0.995:
-        raise ScanError("the file is cut off: it ends before its last face")
+        raise ScanError(_CUT_OFF)
     if faces.min() < 0 or not (np.abs(vertices[used]) < 1e12).all():
         raise ScanError("it has NaN or infinite coordinates, or a face that names no vertex")
     return np.where(used[:, None], vertices, 0), faces
@@ -55,6 +56,23 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
 def _check_size(faces: int) -> None:
     if faces > MOST_FACES:
         raise ScanError(f"{faces:,} faces, past the limit of {MOST_FACES:,}; decimate it first")
+
+
+def _parse(data: bytes, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    if kind == "ply" and re.search(rb"\nformat\s+binary", data[:100_000]):
+        return read_binary_ply(data)
+    if kind == "off":  # trimesh's own reader fails on faces of five corners or more
+        data, kind = _off_as_ply(data), "ply"
+    if kind == "ply":
+        data = _plain_ply(data)
+    elif kind == "obj":
+        data = _plain_obj(data)
+    elif kind == "stl" and (count := _binary_stl_faces(data)) is not None:
+        data = data[: 84 + 50 * count]
+    elif kind == "stl":
+        data = data.translate(None, bytes(range(128, 256)))  # only its name can hold these
+    options = {"maintain_order": True, "fix_texture": False, "skip_materials": True}
+    return _flatten(trimesh.load_scene(io.BytesIO(data), kind, process=False, **options))
 
 
 def _flatten(scene: trimesh.Scene) -> tuple[np.ndarray, np.ndarray]:
@@ -66,7 +84,8 @@ def _flatten(scene: trimesh.Scene) -> tuple[np.ndarray, np.ndarray]:
     first = 0
     for matrix, mesh in meshes or placed[:1]:
         vertices.append(trimesh.transform_points(np.asarray(mesh.vertices), matrix))
-        faces += [np.asarray(mesh.faces) + first] if meshes else []
+        sense = -1 if np.linalg.det(matrix) < 0 else 1  # a mirror turns faces inside out
+        faces += [np.asarray(mesh.faces)[:, ::sense] + first] if meshes else []
         first += len(vertices[-1])
     return np.concatenate(vertices), np.concatenate(faces)
 
@@ -85,12 +104,48 @@ def _plain_obj(data: bytes) -> bytes:
                 numbers = (int(corner.partition(b"/")[0]) for corner in rest.split())
                 lines.append(b"f " + b" ".join(b"%d" % (n + (n < 0) * (seen + 1)) for n in numbers))
         corners = b"\n".join(lines)
+    if 0 < len(corners[corners.rfind(b"\n") + 1 :].split()) < 4:
+        raise ScanError(_CUT_OFF)
+    if re.search(rb" (0\b|-)", corners):
+        raise ScanError("it has a face that names no vertex")
     return b"\n".join([*points, corners, b""])
 
 
-def _stl_faces(data: bytes) -> int:
+def _off_as_ply(data: bytes) -> bytes:
+    data = re.sub(rb"#.*", b"", data)
+    if not (counts := re.match(rb"\s*\S*OFF\s*(\d+)\s+(\d+).*\n", data)):
+        raise ValueError("it has no header")
+    header = (
+        b"ply\nformat ascii 1.0\nelement vertex %b\n"
+        b"property double x\nproperty double y\nproperty double z\n"
+        b"element face %b\nproperty list int int vertex_indices\nend_header\n"
+    )
+    return header % counts.groups() + data[counts.end() :]
+
+
+def _plain_ply(data: bytes) -> bytes:
+    """Text PLY without comments or empty lines, and with all the rows that its header counts."""
+    lines, start = split_header(data)
+    lines = [words for words in lines if words[0] not in ("comment", "obj_info")]
+    elements = [(words[1], int(words[2])) for words in lines if words[0] == "element"]
+    body = re.sub(rb"\n\s*\n", b"\n", data[start:]).strip()
+    if body.count(b"\n") + 1 < sum(count for _, count in elements):
+        raise ScanError(_CUT_OFF)
+    if elements[-1][0] == "face" and elements[-1][1] and lines[-3][0] == "element":
+        count, *corners = body[body.rfind(b"\n") + 1 :].split()
+        if len(corners) < int(count):
+            raise ScanError(_CUT_OFF)
+    return "".join(" ".join(words) + "\n" for words in lines).encode() + body
+
+
+def _binary_stl_faces(data: bytes) -> int | None:
+    """Some writers add a few bytes at the end."""
     count = int.from_bytes(data[80:84], "little")
-    if len(data) == 84 + 50 * count:
+    return count if 0 <= len(data) - (84 + 50 * count) < 50 else None
+
+
+def _stl_faces(data: bytes) -> int:
+    if (count := _binary_stl_faces(data)) is not None:
         return count
     if b"endsolid" not in data[-1000:].lower():
         raise ScanError("the file is cut off, or is no STL file")
