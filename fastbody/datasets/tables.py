@@ -1,5 +1,6 @@
 """Writes and reads the tables of `features` and `measure`, as CSV, Parquet or Zarr."""
 
+import csv
 import json
 import os
 import re
@@ -83,7 +84,7 @@ def _quoting(table: "pd.DataFrame") -> int:
     """Where a semicolon or a tab separates cells, text after one would start a cell of its own."""
     texts = [*table.columns, *table.select_dtypes(exclude="number").to_numpy().ravel()]
     risky = any(isinstance(text, str) and re.search(r"[;\t\r]\s*[=+\-@]", text) for text in texts)
-    return 2 if risky else 0
+    return csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL
 
 
 def table_attributes(folder: Path) -> dict[str, Any] | None:
@@ -115,7 +116,7 @@ def open_table(path: PathLike) -> "pd.DataFrame":
             values = group[array][:]
             text = values.dtype.kind == "T"
             columns[name] = pd.array([v or None for v in values], "string") if text else values
-    except (KeyError, RuntimeError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise FastbodyError(f"{folder} is damaged: {error}") from error
     table = pd.DataFrame(columns)
     table.attrs = attributes
@@ -134,7 +135,7 @@ def _foreign_entries(folder: Path) -> list[str]:
 def _zarr_files(table: "pd.DataFrame") -> Iterator[tuple[str, bytes]]:
     """An array a column, along the dimension `scan`.
 
-    zarr-python takes milliseconds an array, so it writes one of each type, as a pattern for the rest.
+    zarr-python takes milliseconds an array, so it writes one of each type as a pattern.
     """
     import zarr
     from numcodecs import VLenUTF8
@@ -148,7 +149,11 @@ def _zarr_files(table: "pd.DataFrame") -> Iterator[tuple[str, bytes]]:
             name += "_"
         names[str(column)] = name
         numeric = series.dtype.kind in "fiub"
-        values = series.to_numpy() if numeric else series.fillna("").to_numpy(object)
+        if numeric:  # only floats can be missing
+            gaps = series.dtype.kind != "f" and series.hasnans
+            values = series.to_numpy(float, na_value=np.nan) if gaps else series.to_numpy()
+        else:
+            values = series.astype("string").fillna("").to_numpy(object)
         if values.dtype not in patterns:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", zarr.errors.ZarrUserWarning)

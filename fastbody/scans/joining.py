@@ -1,6 +1,7 @@
 """Joins the rows of a label table to scans, by name."""
 
 import logging
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -24,13 +25,14 @@ def _bare(name: str) -> str:
 
 def _number(name: str) -> str:
     """A spreadsheet turns 007 into 7."""
-    return name.lstrip("0") if name.isdecimal() else name
+    return re.sub(r"(?<![^/])0+(?=\d+$)", "", _bare(name).casefold())
 
 
 # From the strictest spelling to the loosest. A row takes the first that finds any scan.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
     lambda name: name,
     str.casefold,
+    lambda name: name.removeprefix("'").casefold(),  # as `write_csv` guards `=1.obj`
     lambda name: _bare(name).casefold(),
 )
 
@@ -101,7 +103,8 @@ def _finders(scans: Sequence[str]) -> list[Callable[[str], list[int]]]:
         *(finder(spell, whole, whole) for spell in _SPELLINGS),
         finder(_SPELLINGS[-1], any_tail, whole),
         finder(_SPELLINGS[-1], whole, any_tail),
-        finder(lambda name: _number(_bare(name)) or name, whole, whole),
+        finder(_number, whole, whole),
+        finder(_number, any_tail, whole),
     ]
 
 
