@@ -63,7 +63,7 @@ def measure_meshes(zero: Meshes, one: Meshes, skin: Skin, curves: bool = False) 
     """Measure subjects from their meshes in both poses. A dimension that has no curve is NaN."""
     low, high = bounds(zero.vertices)
     height = high[:, 1] - low[:, 1]
-    crotch = _crotch(one, skin)
+    crotch = find_crotch(one, skin)
     girths, levels = _girths(zero, skin, crotch[:, 1], _armpit_level(zero, skin, height))
     box = bounds(one.vertices)
     starts, ends, normals = _arc_planes(one, skin, box)
@@ -117,11 +117,16 @@ def _leave(meshes: Meshes, skin: Skin, joints: slice, directions: torch.Tensor) 
     return first_hits(_around(meshes, skin, joints), *rays, leaving=True)[0].view(directions.shape)
 
 
-def _crotch(one: Meshes, skin: Skin) -> torch.Tensor:
+def find_crotch(meshes: Meshes, skin: Skin) -> torch.Tensor:
     """Where [B, 3] a ray down from the pelvis, in line with the thighs' seam, leaves the skin."""
-    origins = one.joints[:, Joint.PELVIS].clone()
-    origins[:, 0] = one.vertices.index_select(1, skin.seam)[..., 0].mean(1)
-    return first_hits(_around(one, skin, _PELVIS), origins, -_axis(1, origins), leaving=True)[0]
+    back, front = meshes.vertices.index_select(1, skin.seam).unbind(1)
+    origins = meshes.joints[:, Joint.PELVIS].clone()
+    origins[:, 0] = (back[:, 0] + front[:, 0]) / 2
+    near = _around(meshes, skin, _PELVIS)
+    hits = first_hits(near, origins, -_axis(1, origins), leaving=True)[0]
+    # Very heavy thighs cross and turn the seam inside out, so that the ray never leaves.
+    share = ((origins - back) / (front - back))[:, 2:].clamp(0, 1)
+    return hits.where(hits.isfinite(), back + (front - back) * share)
 
 
 def _armpit_level(zero: Meshes, skin: Skin, height: torch.Tensor) -> torch.Tensor:

@@ -10,11 +10,11 @@ from fastbody.bodies.model import BodyModel
 from fastbody.bodies.skeleton import BODY_JOINTS, Joint
 from fastbody.devices import upload
 from fastbody.errors import FastbodyError
+from fastbody.measure.dimensions import Meshes, find_crotch
 from fastbody.measure.sites import DENSITY, NAMES
 from fastbody_kernels.calipers import measure_calipers
 from fastbody_kernels.enclosed import enclosed_volumes
 from fastbody_kernels.extents import bounds
-from fastbody_kernels.rays import first_hits
 from fastbody_kernels.surfaces import Surfaces
 
 
@@ -149,10 +149,7 @@ class Surveyor:
         count, everything = self._model.vertex_count, shapes.view(len(shapes), -1, 3)
         vertices = everything[:, :count].contiguous()
         joints = everything[:, count : count + BODY_JOINTS]
-        pelvis = joints[:, Joint.PELVIS]
-        down = -self._normals[:1].expand_as(pelvis)
-        skin = Surfaces.shared(vertices, self._model.skin.around[Joint.PELVIS])
-        crotch = first_hits(skin, pelvis, down, leaving=True)[0]
+        crotch = find_crotch(Meshes(vertices, joints), self._model.skin)
         bust = vertices.gather(1, self._busts.index_select(0, sex)[:, None, None].expand(-1, 1, 3))
         marks = torch.stack([*bounds(vertices), crotch], dim=1)
         return vertices, torch.cat([joints, marks, bust], dim=1)
