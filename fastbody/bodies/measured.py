@@ -16,7 +16,7 @@ from fastbody.measure.sites import NAMES, SITES, TABLE_UNITS
 
 # A measure is matched within this many of its tolerances, plus this share of its value.
 MATCH_TOLERANCES, MATCH_SHARE = 5.0, 0.01
-DOUBT = 3.0  # so that what is guessed gives way to what is given
+DOUBT = 1.0  # so that what is guessed gives way to what is given
 
 
 class Fit(NamedTuple):
