@@ -157,14 +157,14 @@ def _zarr_files(table: "pd.DataFrame") -> Iterator[tuple[str, bytes]]:
         if values.dtype not in patterns:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", zarr.errors.ZarrUserWarning)
-                patterns[values.dtype] = store = {}
+                patterns[values.dtype] = {}
                 zarr.create_array(
-                    store,
+                    patterns[values.dtype],
                     shape=values.shape,
                     chunks=values.shape,
                     dtype=values.dtype if numeric else str,
                     compressors=None,
-                    chunk_key_encoding={"name": "default", "separator": "."},  # type: ignore[arg-type]
+                    chunk_key_encoding={"name": "default", "separator": "."},
                     dimension_names=["scan"],
                 )
         pattern = patterns[values.dtype][METADATA].to_bytes()

@@ -79,7 +79,7 @@ def _rows(
     steps = [(struct.calcsize(f.item), f.counter and struct.Struct(f.counter)) for f in fields]
 
     def measure(place: int) -> tuple[tuple[int, ...], int]:
-        lengths = []
+        lengths: list[int] = []
         for size, counter in steps:
             if counter:
                 lengths += counter.unpack_from(data, place)

@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import trimesh
@@ -71,7 +72,7 @@ def _parse(data: bytes, kind: str) -> tuple[np.ndarray, np.ndarray]:
         data = data[: 84 + 50 * count]
     elif kind == "stl":
         data = data.translate(None, bytes(range(128, 256)))  # only its name can hold these
-    options = {"maintain_order": True, "fix_texture": False, "skip_materials": True}
+    options: dict[str, Any] = {"maintain_order": True, "fix_texture": False, "skip_materials": True}
     return _flatten(trimesh.load_scene(io.BytesIO(data), kind, process=False, **options))
 
 
