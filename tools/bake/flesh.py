@@ -4,6 +4,8 @@ On the trunk and legs skin moves only sideways, and keeps its order along x and 
 horizontal section stays one simple loop, and no overhang grows under the breasts or the belly.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse
 import trimesh
@@ -68,7 +70,7 @@ PATTERNS = [
 ]
 
 
-def _profile(rows: list[tuple[float, ...]], at: np.ndarray) -> np.ndarray:
+def _profile(rows: Sequence[tuple[float, ...]], at: np.ndarray) -> np.ndarray:
     """[columns, V], in metres."""
     table = np.array(rows)
     return PchipInterpolator(table[:, 0], table[:, 1:] / 100)(at.clip(*table[[0, -1], 0])).T
