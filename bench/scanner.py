@@ -4,15 +4,16 @@
 """
 
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import fast_simplification
 import numpy as np
 import pandas as pd
 import torch
 import trimesh
+from fast_simplification import simplify
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -29,6 +30,8 @@ from fastbody_kernels.surfaces import Surfaces
 
 PITCH = 0.006
 BMI_RANGE = 17, 50
+
+_SIMPLIFIER = threading.Lock()  # it keeps its mesh in global variables
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,8 @@ def fuse(vertices: np.ndarray, faces: np.ndarray, gap: float, count: int | None)
     points = smooth(swollen(skin, -gap / 2), neighbours, [0.5, -0.72] * 4).numpy()
     triangles = skin.faces.numpy()
     if count is not None:
-        points, triangles = fast_simplification.simplify(points, triangles, target_count=2 * count)
+        with _SIMPLIFIER:
+            points, triangles = simplify(points, triangles, target_count=2 * count)
     return trimesh.Trimesh(points, triangles, process=False)
 
 

@@ -99,7 +99,7 @@ def accuracy(device: torch.device, count: int = 500, repeats: int = 100) -> Iter
             return {}
         values, _, hidden = measure(found.parts, found.betas)
         row = dict(zip(fastbody.MEASURES, values[0].tolist(), strict=True))
-        return row | {"misplaced": scanner.misplaced_share(made, found), "fused": hidden.item()}
+        return row | {"misplaced": scanner.misplaced_share(made, found), "fused": float(hidden)}
 
     twice = np.linspace(0, count - 1, repeats).astype(int)
     first, second = (

@@ -55,7 +55,8 @@ def drop_floor(soup: Soup) -> Soup:
 def _standing_plane(soup: Soup) -> tuple[np.ndarray, np.ndarray, float] | None:
     """The fullest plane with something tall on one side only: a point, its normal, that height."""
     area = soup.areas.sum()
-    points = (soup.sample(2048)[0] / np.sqrt(area)).astype(np.float32)
+    points, faces = soup.sample(2048)
+    points = (points / np.sqrt(area)).astype(np.float32)
     seeds = points[::16]
     gaps = np.square(points).sum(1) - 2 * seeds @ points.T + np.square(seeds).sum(1)[:, None]
     near = (gaps < 0.06**2).astype(float)
@@ -63,7 +64,9 @@ def _standing_plane(soup: Soup) -> tuple[np.ndarray, np.ndarray, float] | None:
     means = near @ points
     products = near @ (points[:, :, None] * points[:, None].astype(float)).reshape(-1, 9)
     normals = np.linalg.eigh(products.reshape(-1, 3, 3) - means[:, :, None] * means[:, None])[1]
-    normals = normals[..., 0].astype(np.float32)
+    # A neighbourhood evens out a rough floor, but mixes a turntable's two sides. A face does not.
+    own = soup.normals[faces[::16]] / soup.areas[faces[::16], None].clip(min=1e-30)
+    normals, seeds = np.r_[normals[..., 0], own].astype(np.float32), np.r_[seeds, seeds]
 
     heights = normals @ points.T - (normals * seeds).sum(1)[:, None]
     heights *= np.sign(heights.sum(1, keepdims=True))

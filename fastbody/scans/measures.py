@@ -58,8 +58,7 @@ def measure(parts: Parts, betas: torch.Tensor) -> Measures:
     dimensions[:, DIMENSIONS.index("inseam")] -= say * lower.clamp(-MOST_RESIDUAL, HIDDEN_CROTCH)
     dimensions[:, DIMENSIONS.index("height")] = figures.heights
 
-    above_spine = vertices[:, template.landmarks[:2], 1].mean(1) - joints[:, Joint.SPINE3, 1]
-    tapes = measure_tapes(parts, figures.joints[:, Joint.SPINE3, 1] + above_spine)
+    tapes = measure_tapes(parts, Meshes(vertices, joints))
     areas, volumes = areas_and_volumes(figures.skins.surfaces)
     values = torch.cat([dimensions, tapes.lengths, volumes[:, None], areas[:, None]], dim=1)
     return Measures(values, tapes, lower > HIDDEN_CROTCH)

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from fastbody.bodies.skeleton import Joint
+from fastbody.measure.dimensions import Meshes
 from fastbody.scans.names import TAPES, Region
 from fastbody.scans.parts import Parts
 from fastbody_kernels.sections import Planes, measure_sections
@@ -41,9 +42,9 @@ class Tapes(NamedTuple):
     planes: Planes
 
 
-def measure_tapes(parts: Parts, chest_tops: torch.Tensor) -> Tapes:
-    """`chest_tops` [B] is the height of the armpits in a T-pose, which the stance cannot change."""
-    found = _trunk_bands(parts, chest_tops) | _limb_bands(parts)
+def measure_tapes(parts: Parts, rest: Meshes) -> Tapes:
+    """Levels come from `rest`, the fitted model in a T-pose, so that no stance moves them."""
+    found = _trunk_bands(parts, rest) | _limb_bands(parts)
     bands = [found[name] for name in TAPES]
     ranges = torch.stack([band.surfaces.ranges for band in bands], dim=1).flatten(0, 1)
     most = max(band.surfaces.most_faces for band in bands)
@@ -62,20 +63,22 @@ def measure_tapes(parts: Parts, chest_tops: torch.Tensor) -> Tapes:
     return Tapes(lengths.view_as(best), surfaces, Planes(starts, normals, chosen))
 
 
-def _trunk_bands(parts: Parts, chest_tops: torch.Tensor) -> dict[str, Band]:
+def _trunk_bands(parts: Parts, rest: Meshes) -> dict[str, Band]:
     figures = parts.figures
     joints, heights = figures.joints, figures.heights[:, None]
     _, up, forward = torch.eye(3, device=heights.device)[:, None].expand(3, len(figures), 3)
     trunk = parts.joined(Region.TRUNK, Region.TRUNK)
 
     neck, slanted = joints[:, Joint.NECK], F.normalize(up + NECK_SLOPE * forward, dim=1)
-    top = up * (chest_tops[:, None] - 0.012 * heights)
+    armpits = rest.vertices[:, figures.template.landmarks[:2], 1].mean(1)
+    top = armpits - rest.joints[:, Joint.SPINE3, 1] + joints[:, Joint.SPINE3, 1]
+    top = up * (top[:, None] - 0.012 * heights)
     waist = joints[:, Joint.SPINE1]
     # A buttock's farthest point is flat, so its level is a mean over skin that is nearly as far.
-    y, z = figures.model[..., 1], figures.model[..., 2]
+    y, z = figures.model[..., 1], rest.vertices[..., 2]
     lowest = parts.cuts.landmarks[:, 2, 1:2] + 0.01 * heights
     seat = (y > lowest) & (y < joints[:, Joint.PELVIS, 1:2] + 0.02 * heights)
-    hip = up * ((-z / 0.005).masked_fill(~seat, -1e3).softmax(1) * y).sum(1, keepdim=True)
+    hip = up * ((-z / 0.008).masked_fill(~seat, -1e3).softmax(1) * y).sum(1, keepdim=True)
     return {
         "neck": Band(
             parts.joined(Region.TRUNK, Region.HEAD),
