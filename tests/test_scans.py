@@ -132,11 +132,13 @@ def test_frame_unit_format_and_winding_change_nothing(clean, device, tmp_path):
 
 def test_floors_noise_holes_and_inner_surfaces_change_little(people, clean, device, tmp_path):
     rng, (low, _) = np.random.default_rng(2), clean.bounds
+    wall = trimesh.creation.box((2, 2.2, 0.01)).apply_translation([0, low[1] + 1.1, -0.6])
     inner = trimesh.creation.icosphere(2, 0.05).apply_translation(clean.center_mass)
     meshes = {
         "clean": clean,
         "floor": clean + scanner.floor(low[1], 3),
         "turntable": clean + scanner.turntable(low[1], 0.5, 0.1),
+        "room": clean + scanner.floor(low[1], 2) + wall,
         "noise": scanner.with_noise(clean, rng),
         "holes": scanner.with_holes(clean, rng),
         "inner": clean + inner,

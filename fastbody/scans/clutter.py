@@ -73,8 +73,10 @@ def _standing_plane(soup: Soup) -> tuple[np.ndarray, np.ndarray, float] | None:
     above = heights > 0.01
     squares = np.square(heights)
     moment = (squares * above).sum(1)
-    tall = moment * len(points) > (0.45 * above.sum(1)) ** 2
-    counts = (squares < 0.004**2).sum(1) * (tall & (moment > 0.9 * squares.sum(1)))
+    tall = moment * len(points) > (0.3 * above.sum(1)) ** 2
+    beneath = (heights < -THICKEST_FLOOR * heights.max(1, keepdims=True)).mean(1)
+    one_sided = (moment > 0.9 * squares.sum(1)) & (beneath < 0.01)
+    counts = (squares < 0.004**2).sum(1) * (tall & one_sided)
     if counts.max() < 16:
         return None
     levels = heights[counts.argmax()]

@@ -40,6 +40,8 @@ def prepare(
     """`unit` or a `height` in metres sets the scale. `spare_height` does if no unit fits."""
     read = _require_area(Soup.welded(vertices, faces))
     floorless = _require_area(drop_floor(read))
+    if floorless is not read:  # that may have been a wall
+        floorless = _require_area(drop_floor(floorless))
     body = drop_strays(floorless)
     notes = ["floor removed"] * (floorless is not read)
     notes += ["stray pieces removed"] * (body is not floorless)
