@@ -110,8 +110,9 @@ def test_converted_bodies_and_cameras_give_our_images_in_pytorch3d(device):
 
 
 def slanted_walls(scenes, device):
+    """They pass through no voxel's centre, which rounding could give to either side."""
     lines = tensor(
-        [[[1, 0.3, -0.05], [1, -0.2, -0.04]], [[-1, 0.1, -0.03], [-1, 0, -0.06]]], device
+        [[[1, 0.3, -0.05], [1, -0.2, -0.0413]], [[-1, 0.1, -0.03], [-1, 0, -0.06]]], device
     )
     return Walls(lines.repeat(scenes, 1, 1, 1), 0.5)
 

@@ -12,10 +12,12 @@ from bench import scanner
 from bench.peers import descriptors as peer
 from fastbody.bodies.skeleton import Joint
 from fastbody.devices import resolve_device
+from fastbody.scans.clutter import drop_floor
 from fastbody.scans.descriptors import describe
 from fastbody.scans.names import FEATURES, MEASURES, PARTS, PROFILES, Region
 from fastbody.scans.preparing import prepare
 from fastbody.scans.segmenting import segment
+from fastbody.scans.soup import Soup
 from fastbody.scans.synthetic import scanner_pose
 from helpers import body_mesh, run
 
@@ -82,6 +84,15 @@ def test_public_meshes_give_their_heights_and_volumes(outside_data, device):
         assert row.height_m == pytest.approx(height, abs=0.004)
         assert litres is None or 1000 * row[VOLUMES].sum() == pytest.approx(litres, rel=0.005)
         assert row.left_leg_volume_m3 == pytest.approx(row.right_leg_volume_m3, rel=0.1)
+
+
+def test_no_side_of_a_dense_body_is_taken_for_a_floor(people):
+    for number in range(len(people)):
+        mesh = body_mesh(people[number].in_pose(scanner.stance(np.random.default_rng(number))))
+        dense = mesh.subdivide()
+        for seed in range(3):  # the order of the faces decides which planes are tried
+            soup = Soup.welded(dense.vertices, np.random.default_rng(seed).permutation(dense.faces))
+            assert drop_floor(soup) is soup
 
 
 def test_left_is_the_subjects_left(clean, device, tmp_path):

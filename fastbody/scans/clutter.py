@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from fastbody.scans.soup import ScanError, Soup, connect, principal_axes
 
 SMALLEST_FLOOR = 0.025  # of the squared height; two soles have half of that
+LEAST_SHARE = 0.035  # of all the area
 THICKEST_FLOOR = 0.18  # of the height
 NARROWEST_FLOOR = 0.035  # of the height: its standard deviation across
 _LAYER = 0.003  # of the height: about 5 mm
@@ -24,15 +25,18 @@ def drop_floor(soup: Soup) -> Soup:
     low, middle, high = corners.min(0), corners.mean(0), corners.max(0)
 
     # A turntable has several flat layers. The person stands on the highest.
+    shadows = np.abs(soup.normals @ up)
     flat = (high - low < 3 * _LAYER) & (np.abs(middle) < THICKEST_FLOOR)
+    flat &= shadows > 0.5 * soup.areas
     edges = np.arange(-THICKEST_FLOOR, THICKEST_FLOOR, _LAYER)
     layers = np.convolve(np.histogram(middle[flat], edges, weights=soup.areas[flat])[0], [1, 1])
-    if not (large := layers > SMALLEST_FLOOR * height**2).any():
+    # Seen from a plane that grazes the back or the head, a body is low, and its curves are flat.
+    least = max(SMALLEST_FLOOR * height**2, LEAST_SHARE * soup.areas.sum())
+    if not (large := layers > least).any():
         return soup
     top = flat & (np.abs(middle - edges[large][-1]) < 2 * _LAYER)
-    if principal_axes(soup.vertices[soup.faces[top].ravel()], soup.areas[top].repeat(3))[1][1] < (
-        NARROWEST_FLOOR * height
-    ):
+    spreads = principal_axes(soup.vertices[soup.faces[top].ravel()], soup.areas[top].repeat(3))[1]
+    if spreads[1] < NARROWEST_FLOOR * height:
         return soup  # a strip, such as the top of two outstretched arms
     level = np.average(middle[top], weights=soup.areas[top])
     if soup.areas @ (middle < level - THICKEST_FLOOR) > SMALLEST_FLOOR * height**2:
@@ -44,7 +48,7 @@ def drop_floor(soup: Soup) -> Soup:
     pieces = soup.pieces
     floors = np.bincount(pieces, soup.areas * top) > SMALLEST_FLOOR * height**2
     sunken = np.bincount(pieces, high > surface + 2 * _LAYER) == 0
-    fringe = (low < surface) & (np.abs(soup.normals @ up) > 0.9 * soup.areas)
+    fringe = (low < surface) & (shadows > 0.9 * soup.areas)
     gone = sunken[pieces] | floors[pieces] & ((middle < surface) | fringe)
     rim = np.unique(soup.faces[gone & ~sunken[pieces]])
     vertices = soup.vertices.copy()
