@@ -45,12 +45,14 @@ def descriptors(device: torch.device) -> Iterator[Result]:
     jobs = [batch] * 16 * cores
     ours = size * len(jobs) / best_seconds(lambda: list(map_threads(afresh, jobs, cores)))
     singles = (segment([scan], device).parts for scan in scans[:3])
-    handouts = [(peer.Handout.of(parts),) for parts in singles if parts] * cores
-    theirs = len(handouts) / peer_seconds(_trimesh_describer, handouts)
-    yield Race("Descriptors of cut parts", "scans/s", ours, "trimesh with Embree", theirs)
+    handouts = [peer.Handout.of(parts) for parts in singles if parts]
+    for name, rays in (("trimesh", False), ("trimesh, with our voxel method on Embree", True)):
+        shares = [(handout, rays) for handout in handouts for _ in range(cores)]
+        theirs = len(shares) / peer_seconds(_trimesh_describer, shares)
+        yield Race("Descriptors of cut parts", "scans/s", ours, name, theirs)
 
 
-def _trimesh_describer() -> Callable[[peer.Handout], peer.Descriptors]:
+def _trimesh_describer() -> Callable[..., peer.Descriptors]:
     return peer.describe
 
 

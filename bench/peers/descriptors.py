@@ -44,7 +44,8 @@ class Descriptors(NamedTuple):
     volumes: np.ndarray  # [6]
 
 
-def describe(given: Handout) -> Descriptors:
+def describe(given: Handout, rays: bool = True) -> Descriptors:
+    """Without `rays`, trimesh's voxelizer finds the volumes, which come out too large."""
     defects = trimesh.Trimesh(given.blurred, given.faces, process=False).vertex_defects
     defects = defects / (1 + (defects * (CURVATURE_BLUR / PITCH) ** 2) ** 4)
     profiles, areas = np.zeros((Region.HEAD, 4, LEVELS)), np.zeros(len(Region))
@@ -55,7 +56,9 @@ def describe(given: Handout) -> Descriptors:
         if region != Region.HEAD:
             own, planes = given.regions == region, (given.normals[region], given.offsets[region])
             profiles[region] = _profiles(part, *planes, KDTree(given.vertices[own]), defects[own])
-    return Descriptors(profiles, areas, _volumes(given))
+    skin = trimesh.Trimesh(given.vertices / VOXEL, given.faces, process=False)
+    voxels = _voxels_by_rays(skin) if rays else skin.voxelized(1).fill().points.T
+    return Descriptors(profiles, areas, _volumes(given, *(axis * VOXEL for axis in voxels)))
 
 
 def _profiles(
@@ -76,9 +79,8 @@ def _profiles(
     return np.transpose(rows)
 
 
-def _volumes(given: Handout) -> np.ndarray:
+def _voxels_by_rays(skin: trimesh.Trimesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One Embree ray for each row of voxels, which is far faster than `contains` or `voxelized`."""
-    skin = trimesh.Trimesh(given.vertices / VOXEL, given.faces, process=False)
     low, high = np.floor(skin.bounds[0]), np.ceil(skin.bounds[1])
     y, z = np.mgrid[low[1] : high[1], low[2] : high[2]].reshape(2, -1) + 0.5
     starts = np.column_stack([np.full_like(y, low[0] - 1), y, z])
@@ -89,10 +91,14 @@ def _volumes(given: Handout) -> np.ndarray:
     np.add.at(entries, (rays, np.round(hits[:, 0] - low[0]).astype(int)), signs)
     inside = (entries.cumsum(1, np.int8) > 0) & (entries.sum(1, keepdims=True) == 0)
     rays, columns = inside.nonzero()
+    return columns + low[0] + 0.5, y[rays], z[rays]
 
-    heights, x, z = y * VOXEL / given.wall_step, (columns + low[0] + 0.5) * VOXEL, z[rays] * VOXEL
-    regions = np.full(len(rays), Region.HEAD)
+
+def _volumes(given: Handout, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
+    layers = np.rint(2 * y / VOXEL).astype(int).clip(min=0)
+    heights = np.arange(layers.max() + 1) * (VOXEL / 2 / given.wall_step)
+    regions = np.full(len(x), Region.HEAD)
     for region, lines in reversed(list(enumerate(given.walls))):
-        a, b, c = (np.interp(heights, np.arange(len(lines)), term)[rays] for term in lines.T)
+        a, b, c = (np.interp(heights, np.arange(len(lines)), term)[layers] for term in lines.T)
         regions[a * x + b * z + c > 0] = region
     return np.bincount(regions, minlength=len(Region)) * VOXEL**3

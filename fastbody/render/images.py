@@ -20,7 +20,7 @@ Rasterize = Callable[[Screen], Fragments]
 
 NEAREST = 1.0  # metres; any nearer, and a limb could reach the camera
 # Pixels drawn in one pass. Each needs 32 bytes, of which a CPU touches only the body's.
-PASS_PIXELS = {"cpu": 24 * 200**2, "cuda": 384 * 200**2}
+PASS_PIXELS = {"cpu": 12 * 200**2, "cuda": 384 * 200**2}
 
 
 def choose_rasterizer(renderer: str, device: torch.device) -> Callable[[], Rasterize]:

@@ -45,12 +45,16 @@ def _light(
     ambient: float,
     diffuse: float,
     gloss: float,
-    greys: wp.array2d[float],
+    all_normals: wp.array2d[wp.vec3],
+    all_greys: wp.array2d[float],
 ) -> None:
+    """Two loops, so that the second vectorizes. A thread reads only the normals that it wrote."""
     mesh, chunk = wp.tid()
     count = vertices.shape[1]
-    points = wp.array(ptr=vertices[mesh].ptr, shape=(count,), dtype=wp.vec3)
-    edges = wp.array(ptr=all_edges.ptr, shape=(all_edges.shape[0],), dtype=wp.vec2i)
+    points = wp.array(ptr=vertices[mesh].ptr, shape=(0,), dtype=wp.vec3)
+    edges = wp.array(ptr=all_edges.ptr, shape=(0,), dtype=wp.vec2i)
+    normals = wp.array(ptr=all_normals[mesh].ptr, shape=(0,), dtype=wp.vec3)
+    greys = wp.array(ptr=all_greys[mesh].ptr, shape=(0,), dtype=float)
     vertex = natural(chunk * span)
     end = wp.min(vertex + span, count)
     while vertex < end:
@@ -60,8 +64,15 @@ def _light(
         last = starts[vertex + 1]
         while k < last:
             edge = edges[k]
-            normal += wp.cross(points[natural(edge[0])] - point, points[natural(edge[1])] - point)
+            normal += wp.cross(points[edge[0]] - point, points[edge[1]] - point)
             k += 1
+        normals[vertex] = normal
+        vertex += 1
+
+    vertex = natural(chunk * span)
+    while vertex < end:
+        point = points[vertex]
+        normal = normals[vertex]
         normal *= 1.0 / wp.sqrt(wp.length_sq(normal) + 1e-30)
         towards = (lamp - point) * (1.0 / wp.length(lamp - point))
         facing = wp.dot(normal, towards)
@@ -70,7 +81,7 @@ def _light(
         shine *= shine / (2.0 + 2.0 * towards[2] + 1e-6)
         for _ in range(3):
             shine *= shine
-        greys[mesh, vertex] = ambient + diffuse * wp.max(facing, 0.0) + gloss * shine
+        greys[vertex] = ambient + diffuse * wp.max(facing, 0.0) + gloss * shine
         vertex += 1
 
 
@@ -79,5 +90,6 @@ def light_vertices(vertices: torch.Tensor, fans: Fans, lighting: Lighting) -> to
     require("vertices", vertices, (None, len(fans.starts) - 1, 3), torch.float32)
     greys = vertices.new_empty(vertices.shape[:2])
     lamp, *strengths = lighting
-    launch_rows(_light, *greys.shape, vertices, *fans, wp.vec3(lamp), *strengths, greys)
+    outputs = vertices.new_empty(vertices.shape), greys
+    launch_rows(_light, *greys.shape, vertices, *fans, wp.vec3(lamp), *strengths, *outputs)
     return greys

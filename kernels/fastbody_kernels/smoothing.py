@@ -30,8 +30,8 @@ def _step(
         ring, point = rings[vertex], points[vertex]
         total = wp.vec4()
         for k in range(6):
-            total += points[ring[k]] - point
-        target[vertex] = point + total * (pull / 4.0)
+            total += points[ring[k]]
+        target[vertex] = point + (total - 6.0 * point) * (pull / 4.0)
         vertex += 1
 
 
