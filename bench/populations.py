@@ -7,11 +7,11 @@ import torch
 
 import fastbody
 from bench.report import Fact, Result
+from bench.synth import SEED
 from bench.timing import best_seconds
 from fastbody.bodies.population import draw_people
 from fastbody.devices import core_count
 
-SEED = 2027
 GIRTHS, LENGTHS = ("waist", "hip", "arm_circumference"), ("upper_arm_length", "upper_leg_length")
 
 

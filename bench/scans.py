@@ -62,8 +62,8 @@ def features(device: torch.device) -> Iterator[Result]:
         options = "--device", device, "--overwrite", "--out", folder / "out.zarr"
         command = partial(run_python, *CLI, "features", *options)
         scanner.write_scans(folder / "made", 40, SEED, vertices=15_000)
+        (folder / "many").mkdir()
         for copy in range(10):
-            (folder / f"many/{copy}").parent.mkdir(exist_ok=True)
             (folder / f"many/{copy}").symlink_to(folder / "made")
         seconds = min(command(folder / "made/0020.ply").seconds for _ in range(3))
         yield Fact("`features`, one scan", f"{seconds:.2f} s")

@@ -28,14 +28,19 @@ class Handout(NamedTuple):
     def of(cls, parts: Parts) -> "Handout":
         """From a batch of one body."""
         skins, pieces, walls = parts.figures.skins, parts.split.pieces, parts.cuts.walls
-        whole = skins.vertices, skins.blurred(), skins.surfaces.faces, parts.split.groups
-        faces = [
-            pieces.faces[first : first + count].cpu().numpy() + base
-            for base, first, count in pieces.ranges.tolist()
-        ]
-        tensors = *whole, pieces.vertices, *parts.planes[1:], walls.lines[0]
-        a, b, c, d, e, f, g, h = (tensor.cpu().numpy() for tensor in tensors)
-        return cls(a, b, c, d, e, faces, f, g, h, walls.step)
+        faces = pieces.faces.cpu().numpy()
+        return cls(
+            vertices=skins.vertices.cpu().numpy(),
+            blurred=skins.blurred().cpu().numpy(),
+            faces=skins.surfaces.faces.cpu().numpy(),
+            regions=parts.split.groups.cpu().numpy(),
+            piece_vertices=pieces.vertices.cpu().numpy(),
+            piece_faces=[faces[at : at + n] + base for base, at, n in pieces.ranges.tolist()],
+            normals=parts.planes.normals.cpu().numpy(),
+            offsets=parts.planes.offsets.cpu().numpy(),
+            walls=walls.lines[0].cpu().numpy(),
+            wall_step=walls.step,
+        )
 
 
 class Descriptors(NamedTuple):

@@ -15,7 +15,7 @@ import torch
 from fastbody.bodies.batch import batch_size
 from fastbody.bodies.model import BodyModel
 from fastbody.bodies.statistics import SURVEYS, load_statistics
-from fastbody.devices import map_slices, upload
+from fastbody.devices import floats, map_slices, upload
 from fastbody.measure.sites import DENSITY, HEIGHT, NAMES, SITES, WEIGHT
 from fastbody.measure.survey import STAND_INS, Surveyor
 from fastbody_kernels.blend import TILE, blend
@@ -91,7 +91,7 @@ class Fitter:
         sizes[..., HEIGHT] = averages[-1, :, HEIGHT, None]
         sizes[..., WEIGHT] = BUILDS * sizes[..., HEIGHT] ** 2
         builds = self.solve(Goals.firm(sex, sizes.reshape(len(sex), -1)), steps=0)
-        self._scales = upload(scales.astype(np.float32), model.device)
+        self._scales = floats(scales, model.device)
         self._linearize(builds.view(2, len(BUILDS), -1))
         if model.device.type == "cuda":
             torch.cuda.synchronize(model.device)  # any stream may use it from here on
@@ -113,10 +113,10 @@ class Fitter:
         nearest = goals.sex * builds + np.abs(bmi[:, None] - BUILDS[:builds]).argmin(1)
         gains, variants = self._gains(goals, nearest)
         sex, build = self._numbers(goals.sex), self._numbers(nearest)
-        wanted = _straightened(upload(goals.values.astype(np.float32), self._device))
+        wanted = _straightened(floats(goals.values, self._device))
         prior = self._centres.index_select(0, sex)
         if quirks is not None:
-            prior = prior + upload(quirks.astype(np.float32), self._device)
+            prior = prior + floats(quirks, self._device)
         gap = wanted - self._intercepts.index_select(0, build) - self._effects(build, prior)
         for step in range(steps + 1):
             change, effect = gains(variants, gap.nan_to_num(0.0)).tensor_split([count], dim=1)

@@ -11,7 +11,7 @@ from fastbody.bodies.fit import Goals, fitter_of
 from fastbody.bodies.model import BodyModel
 from fastbody.bodies.sources import ModelSource, read_body_model
 from fastbody.bodies.statistics import SURVEYS, People, load_statistics, normal_scores, site_table
-from fastbody.devices import Device, map_slices, upload
+from fastbody.devices import Device, floats, map_slices
 from fastbody.errors import UsageError
 from fastbody.measure.sites import NAMES
 
@@ -52,7 +52,7 @@ def draw_betas(model: BodyModel, subjects: range, seed: int, population: str) ->
     else:
         betas = normal_scores(shares, LARGEST_BETA)
     if population not in SURVEYS:
-        return upload(betas.astype(np.float32), model.device)
+        return floats(betas, model.device)
     measures = site_table(draw_people(model, subjects, seed, population))
     own = ["height", "weight", *load_statistics(population)[0].regressions[0].outputs]
     borrowed = np.broadcast_to(~np.isin(NAMES, own), measures.shape)

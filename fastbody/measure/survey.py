@@ -8,7 +8,7 @@ import torch
 
 from fastbody.bodies.model import BodyModel
 from fastbody.bodies.skeleton import BODY_JOINTS, Joint
-from fastbody.devices import upload
+from fastbody.devices import floats, upload
 from fastbody.errors import FastbodyError
 from fastbody.measure.dimensions import Meshes, find_crotch
 from fastbody.measure.sites import DENSITY, NAMES
@@ -101,9 +101,9 @@ class Surveyor:
         self._planes = [(name, r, share) for name, r in RINGS.items() for share in r.shares]
         rings = [ring for _, ring, _ in self._planes]
         shares = [[share + sex * r.male_shift for _, r, share in self._planes] for sex in (0, 1)]
-        self._shares = upload(np.array(shares, np.float32), device)
+        self._shares = floats(shares, device)
         self._ends = upload(np.array([(ring.start, ring.end) for ring in rings]).T.ravel(), device)
-        self._normals = upload(np.array([ring.normal for ring in rings], np.float32), device)
+        self._normals = floats([ring.normal for ring in rings], device)
 
         sex = torch.arange(2, dtype=torch.int32, device=device)
         self._busts = torch.zeros_like(sex, dtype=torch.int64)
