@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     from fastbody.datasets.synth import synthesize as synthesize
     from fastbody.datasets.tables import open_table as open_table
     from fastbody.datasets.tables import write_table as write_table
+    from fastbody.learn.composition.experiment import (
+        experiment_composition as experiment_composition,
+    )
+    from fastbody.learn.composition.training import train_composition as train_composition
+    from fastbody.learn.predicting import predict as predict
+    from fastbody.learn.runs import Run as Run
+    from fastbody.learn.runs import open_run as open_run
     from fastbody.measure.dimensions import measure_bodies as measure_bodies
     from fastbody.render.convert import to_pytorch3d as to_pytorch3d
     from fastbody.render.images import render_bodies as render_bodies
@@ -43,6 +50,11 @@ _HOMES = {
     "describe_bodies": "scans.synthetic",
     "describe_scans": "scans.jobs",
     "draw_dimensions": "render.overlay",
+    "Run": "learn.runs",
+    "open_run": "learn.runs",
+    "predict": "learn.predicting",
+    "train_composition": "learn.composition.training",
+    "experiment_composition": "learn.composition.experiment",
     "export_dataset": "datasets.export",
     "fit_bodies": "bodies.measured",
     "load_body_model": "bodies.model",

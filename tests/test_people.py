@@ -6,7 +6,7 @@ import pytest
 import xarray
 
 import fastbody
-from fastbody.datasets import synth
+from fastbody.datasets import recipe
 from fastbody.datasets.people import read_people
 from fastbody.datasets.writer import Writer
 from fastbody.scans.names import FEATURES
@@ -129,8 +129,8 @@ def test_drawn_subjects_have_their_survey_columns_marked(dataset, tmp_path):
 
 
 def test_features_survive_an_interruption_and_span_several_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(synth, "SHARD_MESHES", 4)
-    monkeypatch.setattr(synth, "SHARD_PEOPLE", 2)
+    monkeypatch.setattr(recipe, "SHARD_MESHES", 4)
+    monkeypatch.setattr(recipe, "SHARD_PEOPLE", 2)
 
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -9,10 +9,12 @@ from typing import Annotated
 import typer
 
 import fastbody
+from fastbody_cli import experiment_composition, train_composition
 from fastbody_cli.export import export
 from fastbody_cli.features import features
 from fastbody_cli.info import info
 from fastbody_cli.measure import measure
+from fastbody_cli.predict import predict
 from fastbody_cli.preview import preview
 from fastbody_cli.synth import synth
 
@@ -23,8 +25,16 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich alone would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (synth, features, measure, info, preview, export):
+for command in (synth, features, measure, info, preview, export, predict):
     app.command()(command)
+for name, purpose, commands in (
+    ("train", "Train a network.", [train_composition.composition]),
+    ("experiment", "Repeat a paper's experiments.", [experiment_composition.composition]),
+):
+    group = typer.Typer(help=purpose, no_args_is_help=True, rich_markup_mode=None)
+    for member in commands:
+        group.command()(member)
+    app.add_typer(group, name=name)
 
 
 def _print_version(wanted: bool) -> None:

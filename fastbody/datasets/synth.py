@@ -6,54 +6,29 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
-import fastbody
 from fastbody import randomness
-from fastbody.bodies.model import BodyModel
-from fastbody.bodies.population import DEFAULT, beta_count
+from fastbody.bodies.population import DEFAULT
 from fastbody.bodies.poses import POSES
 from fastbody.bodies.sources import ModelSource, read_body_model
-from fastbody.datasets.schema import FORMAT, FORMAT_VERSION, PERSON, SCRATCH, Array
-from fastbody.datasets.subjects import Column, Drawn, Listed, Subjects
-from fastbody.datasets.writer import Writer, writing
-from fastbody.devices import Device, core_count, describe_device, download, map_threads, upload
+from fastbody.datasets.recipe import RESERVED, Recipe
+from fastbody.datasets.schema import SCRATCH
+from fastbody.datasets.subjects import Drawn, Listed, Subjects
+from fastbody.datasets.writer import writing
+from fastbody.devices import Device, core_count, describe_device, download, map_threads
 from fastbody.errors import UsageError
-from fastbody.measure.dimensions import measure_meshes, standard_meshes
 from fastbody.measure.names import DIMENSIONS
-from fastbody.render.images import Renderer, choose_rasterizer
-from fastbody.render.scene import BACKGROUND, LIGHTING, Camera
-from fastbody.scans.names import FEATURES
-from fastbody_kernels.projection import SAMPLES
+from fastbody.render.scene import Scene
 
 if TYPE_CHECKING:
     from fastbody.datasets.people import PeopleTable
 
-SHARD_MESHES = 128
-SHARD_PEOPLE = 65536  # of a column
 DEFAULT_MESHES, MOST_MESHES = 12000, 100_000_000
-FIXED_DISTANCES = (4.0, 5.0, 6.0)
-DRAWN_DISTANCES, DISTANCE_RANGE = 3, (4.2, 7.2)
-VIEWS = len(FIXED_DISTANCES) + DRAWN_DISTANCES
-# No label may take the name of an array, a dimension or a descriptor.
-RESERVED = {
-    "image",
-    "distance",
-    "dimensions",
-    "subject",
-    "pose",
-    "sex",
-    "betas",
-    "vertices",
-    "faces",
-}
-RESERVED |= {"mesh", "view", "y", "x", "dimension", "beta", "vertex", "xyz", "face", "corner"}
-RESERVED |= {PERSON, *FEATURES}
 
 _log = logging.getLogger("fastbody")
 
@@ -86,6 +61,7 @@ def synthesize(
     features: bool = False,
     body_model: ModelSource = None,
     population: str | None = None,
+    scene: Scene | None = None,
     renderer: str = "warp",
     device: Device = "auto",
     threads: int | None = None,
@@ -104,6 +80,7 @@ def synthesize(
         body_model: whatever `read_body_model` takes; the built-in one by default.
         population: "nhanes" (the default) or "ansur2"; "normal" for normal coefficients; "uniform"
             for ten from [-3, 3], as in the paper. With a table, whose statistics fill its gaps.
+        scene: cameras, light and extra outputs; the paper's by default.
         renderer: "warp" or "pytorch3d".
         device: "auto", "cpu", "cuda" or "cuda:N".
         threads: one a core by default. It does not affect the content.
@@ -130,7 +107,9 @@ def synthesize(
         subjects: Subjects = Drawn(model, int(seed), population or DEFAULT)
     else:
         subjects = Listed(model, table, population or table.survey, RESERVED)
-    recipe = Recipe(model, subjects, int(n), int(seed), bool(meshes), bool(features), renderer)
+    recipe = Recipe(
+        model, subjects, int(n), int(seed), bool(meshes), bool(features), renderer, scene or Scene()
+    )
     on_gpu = recipe.model.device.type == "cuda"
     settings = recipe.settings()
     layout = recipe.arrays(), {"dimension": DIMENSIONS}, settings
@@ -161,9 +140,10 @@ def synthesize(
                 report(stored)
         recipe.write_columns(writer)
     seconds = time.perf_counter() - started
+    views = recipe.views
     name = describe_device(recipe.model.device)
     simulated = settings["composition"] == "simulated"
-    return Synthesis(Path(out), n, n * VIEWS, resumed * VIEWS, seconds, name, simulated, unmatched)
+    return Synthesis(Path(out), n, n * views, resumed * views, seconds, name, simulated, unmatched)
 
 
 def _warn_of_gaps(values: dict[str, np.ndarray]) -> None:
@@ -173,135 +153,3 @@ def _warn_of_gaps(values: dict[str, np.ndarray]) -> None:
     if SCRATCH in values:
         for row in np.flatnonzero(~np.isfinite(values[SCRATCH]).all(1)):
             _log.warning("Subject %d lacks some descriptors.", values["subject"][row * len(POSES)])
-
-
-class Recipe:
-    """Everything that decides a dataset's content. Any shard can be made alone, in any thread."""
-
-    def __init__(
-        self,
-        model: BodyModel,
-        subjects: Subjects,
-        n: int,
-        seed: int,
-        meshes: bool,
-        features: bool,
-        renderer: str,
-    ) -> None:
-        self.model, self.n, self.seed, self.meshes = model, n, seed, meshes
-        self.subjects, self.features, self.renderer = subjects, features, renderer
-        self.people = -(-n // len(POSES))
-        self.camera = Camera(y=model.chest_y)
-        rasterizer = choose_rasterizer(renderer, model.device)
-        self._renderer = Renderer(model.skin, self.camera, rasterizer)
-
-    def settings(self) -> dict[str, Any]:
-        descriptors = {}
-        if self.features:
-            from fastbody.scans.descriptors import settings
-
-            descriptors = settings()
-        return {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
-            "fastbody_version": fastbody.__version__,
-            "n": self.n,
-            "seed": self.seed,
-            "meshes": self.meshes,
-            "features": self.features,
-            **descriptors,
-            "device": self.model.device.type,
-            "body_model": self.model.name,
-            "body_model_hash": self.model.hash,
-            "population": self.subjects.population,
-            **self.subjects.settings(),
-            "renderer": self.renderer,
-            "camera": asdict(self.camera),
-            "samples_per_pixel": SAMPLES**2,
-            "background": BACKGROUND,
-            "lighting": LIGHTING._asdict(),
-            "fixed_distances": FIXED_DISTANCES,
-            "distance_range": DISTANCE_RANGE,
-        }
-
-    def arrays(self) -> dict[str, Array]:
-        def per_mesh(dtype: str, chunk: Any = None, note: Any = None, **sizes: int) -> Array:
-            return Array(dtype, {"mesh": self.n, **sizes}, SHARD_MESHES, chunk, note or {})
-
-        size, metres = self.camera.size, {"units": "m"}
-        arrays = {
-            "image": per_mesh("uint8", (1, 1, size, size), view=VIEWS, y=size, x=size),
-            "distance": per_mesh("float32", note=metres, view=VIEWS),
-            "dimensions": per_mesh("float32", note=metres, dimension=len(DIMENSIONS)),
-            "subject": per_mesh("int64"),
-            "pose": per_mesh("uint8", note={"description": "0 is the T-pose, 1 has lowered arms"}),
-            "sex": per_mesh("uint8", note={"description": "0 is female, 1 is male"}),
-            "betas": per_mesh("float32", beta=beta_count(self.model, self.subjects.population)),
-        }
-        if self.meshes:
-            count, faces = self.model.vertex_count, len(self.model.skin.faces)
-            arrays["vertices"] = per_mesh("float32", (1, count, 3), metres, vertex=count, xyz=3)
-            arrays["faces"] = Array("int32", {"face": faces, "corner": 3})
-        columns = self.subjects.columns()
-        if self.features:
-            columns |= dict.fromkeys(FEATURES, Column("float32"))
-            sizes = {PERSON: self.people, "feature": len(FEATURES)}
-            arrays[SCRATCH] = Array("float32", sizes, SHARD_MESHES // len(POSES))
-        for name, (dtype, description) in columns.items():
-            note = {"description": description} if description else {}
-            arrays[name] = Array(
-                dtype, {PERSON: self.people}, min(self.people, SHARD_PEOPLE), None, note
-            )
-        return arrays
-
-    def write_columns(self, writer: Writer) -> None:
-        """Store what is held once a subject, when all shards are there."""
-        for shard, first in enumerate(range(0, self.people, SHARD_PEOPLE)):
-            people = range(first, min(first + SHARD_PEOPLE, self.people))
-            columns = dict(self.subjects.values(people))
-            if self.features:
-                columns |= zip(FEATURES, writer.read_scratch(people).T, strict=True)
-            writer.write_columns(shard, columns)
-
-    def rows(self, shard: int) -> range:
-        return range(shard * SHARD_MESHES, min((shard + 1) * SHARD_MESHES, self.n))
-
-    def make(self, shard: int) -> dict[str, torch.Tensor]:
-        """Queue one shard's work on the device, and return its arrays without waiting."""
-        rows, poses, device = self.rows(shard), len(POSES), self.model.device
-        subjects = range(rows.start // poses, -(-rows.stop // poses))
-        bodies = self.subjects.bodies(subjects)
-        distances = torch.from_numpy(self._distances(subjects))
-        cameras = self.camera.matrices(upload(distances, device))
-        size = self.camera.size
-        images = cameras.new_empty((len(distances), VIEWS, size, size), dtype=torch.uint8)
-
-        zero, one = standard_meshes(bodies)
-        dimensions = measure_meshes(zero, one, self.model.skin).values
-        vertices = torch.stack([zero.vertices, one.vertices], dim=1).flatten(0, 1)
-        self._renderer.draw(vertices, cameras, images)
-
-        per_subject = {
-            "dimensions": dimensions,
-            "sex": bodies.sex.byte(),
-            "betas": bodies.betas,
-        }
-        made = {name: values.repeat_interleave(poses, 0) for name, values in per_subject.items()}
-        numbers = torch.arange(rows.start, rows.stop)
-        made |= {"subject": numbers // poses, "pose": (numbers % poses).byte()}
-        made |= {"image": images, "distance": distances}
-        if self.meshes:
-            made["vertices"] = vertices
-        made = {name: values[: len(rows)] for name, values in made.items()}
-        if self.features:
-            from fastbody.scans.synthetic import describe_bodies
-
-            made[SCRATCH] = describe_bodies(bodies)
-        return made
-
-    def _distances(self, subjects: range) -> np.ndarray:
-        """float32 [meshes, VIEWS]."""
-        count, (near, far) = len(POSES) * DRAWN_DISTANCES, DISTANCE_RANGE
-        shares = randomness.uniform(self.seed, randomness.Purpose.DISTANCE, subjects, count)
-        drawn = near + (far - near) * shares.reshape(-1, DRAWN_DISTANCES)
-        return np.hstack([np.tile(FIXED_DISTANCES, (len(drawn), 1)), drawn], dtype=np.float32)

@@ -53,3 +53,8 @@ class Camera:
         lens = torch.tensor([[focal, 0, centre], [0, focal, centre], [0, 0, 1]])
         turn = upload(lens @ self.axes, distances.device)
         return torch.cat([turn.expand(*distances.shape, 3, 3), self.shift(turn, distances)], dim=-1)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Everything about a dataset's images."""

@@ -1,0 +1,1 @@
+"""The two networks, and the training, metrics and reports that they share."""

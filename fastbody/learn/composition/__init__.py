@@ -1,0 +1,1 @@
+"""The part-to-global network, which tells lean, fat and bone mass."""

@@ -1,0 +1,1 @@
+"""The image network, which tells the eight dimensions."""
