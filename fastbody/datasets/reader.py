@@ -11,6 +11,7 @@ import zarr
 from fastbody.bodies.skeleton import SEXES
 from fastbody.datasets import folder as state
 from fastbody.datasets.schema import FORMAT_VERSION, PERSON, stored_shards
+from fastbody.datasets.shards import read_shards
 from fastbody.errors import FastbodyError
 from fastbody.measure.names import DIMENSIONS
 
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
 
 
 class Dataset(Mapping[str, zarr.Array]):
-    """A dataset's arrays by name. They are read when indexed: `dataset["image"][0, 1]`."""
+    """A dataset's arrays by name. They are read when indexed: `dataset["image"][0, 1]`.
+
+    It can be pickled, and read from threads and from forked or spawned processes.
+    """
 
     def __init__(
         self, path: Path, attributes: dict[str, Any], arrays: dict[str, zarr.Array]
@@ -36,9 +40,21 @@ class Dataset(Mapping[str, zarr.Array]):
         return len(self._arrays)
 
     def read(self, name: str, index: Any = slice(None)) -> np.ndarray:
-        """Read `self[name][index]`; a damaged file gets an error that names the array."""
+        """Read `self[name][index]`; a damaged file gets an error that names the array.
+
+        Whole images and meshes come many times faster than by indexing. Their first index may
+        also be a list of rows, in any order.
+        """
+
+        def fetch(file: str, span: slice) -> bytes:
+            with (self.path / name / file).open("rb") as stream:
+                start, stop, _ = span.indices(stream.seek(0, os.SEEK_END))
+                stream.seek(start)
+                return stream.read(stop - start)
+
         try:
-            return np.asarray(self[name][index])
+            values = read_shards(self[name], index, fetch)
+            return np.asarray(self[name][index]) if values is None else values
         except (RuntimeError, ValueError) as error:
             raise FastbodyError(f"{self.path / name} is damaged: {error}") from error
 
