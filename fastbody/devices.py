@@ -107,7 +107,7 @@ def map_threads(
 ) -> Generator[Result, None, None]:
     """Yield `work(item)` in order, with only a few items under way, and none once it stops."""
     torch_threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(threads, initializer=_join_pool)
+    pool = thread_pool(threads)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -119,6 +119,11 @@ def map_threads(
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(torch_threads)
+
+
+def thread_pool(threads: int) -> ThreadPoolExecutor:
+    """Threads that each keep to one core."""
+    return ThreadPoolExecutor(threads, initializer=_join_pool)
 
 
 def _join_pool() -> None:

@@ -1,18 +1,19 @@
 """`fastbody features`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import fastbody
-from fastbody_cli.options import Device, Overwrite
+from fastbody_cli.options import Device, Overwrite, Ray
 from fastbody_cli.scans import Height, Labels, Paths, Preview, Units, run_job
 
 
 def features(
     paths: Paths,
-    out: Annotated[Path, typer.Option(help="A .zarr, .csv or .parquet.")] = Path("features.zarr"),
+    out: Annotated[
+        str, typer.Option(metavar="PATH|URL", help="A .zarr, .csv or .parquet.")
+    ] = "features.zarr",
     labels: Labels = None,
     units: Units = None,
     height: Height = None,
@@ -22,6 +23,7 @@ def features(
         float, typer.Option(metavar="METRES", help="Of the ball in which curvature is summed.")
     ] = 0.03,
     device: Device = "auto",
+    ray: Ray = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Cut scans into parts, and describe each part."""
@@ -37,4 +39,5 @@ def features(
         voxelizer=voxelizer,
         curvature_radius=curvature_radius,
         device=device,
+        ray=ray,
     )

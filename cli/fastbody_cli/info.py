@@ -2,7 +2,6 @@
 
 import json
 import textwrap
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -17,7 +16,7 @@ COMPOSITIONS = {
 
 def info(
     dataset: Annotated[
-        Path, typer.Argument(help="A dataset from `synth`, or a .zarr table from `features`.")
+        str, typer.Argument(help="A dataset from `synth`, or a .zarr table from `features`.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with all settings.")] = False,
 ) -> None:
@@ -38,9 +37,9 @@ def _print_dataset(summary: dict[str, Any]) -> None:
     from fastbody.scans.names import FEATURES
 
     settings, columns = summary["settings"], summary["columns"]
+    size = f", {summary['bytes'] / 1e6:,.1f} MB" if summary["bytes"] else ""
     print(
-        f"{summary['path']}: complete, format {settings['format_version']}, "
-        f"{summary['bytes'] / 1e6:,.1f} MB\n"
+        f"{summary['path']}: complete, format {settings['format_version']}{size}\n"
         f"meshes {summary['meshes']:,}, images {summary['images']:,}, "
         f"women {summary['women']:,}, men {summary['men']:,}\n"
         f"seed {settings['seed']}, body model {settings['body_model']} "
@@ -68,7 +67,7 @@ def _print_dataset(summary: dict[str, Any]) -> None:
         print(f"{name:<22}" + "".join(f"{value:7.3f}" for value in statistics.values()))
 
 
-def _table_summary(path: Path) -> dict[str, Any]:
+def _table_summary(path: str) -> dict[str, Any]:
     from fastbody.datasets.tables import open_table
     from fastbody.scans.names import FEATURES, FINDINGS, MEASURES, OK
 

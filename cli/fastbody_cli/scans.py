@@ -25,14 +25,14 @@ Preview = Annotated[Path | None, typer.Option(help="A folder that gets a picture
 
 
 def run_job(
-    job: Callable[..., Any], paths: list[Path], out: Path | None, overwrite: bool, **options: Any
+    job: Callable[..., Any], paths: list[Path], out: str | None, overwrite: bool, **options: Any
 ) -> None:
     """Write the table to `out`, or as CSV to standard output, and name the scans that failed."""
     from fastbody.datasets.tables import check_destination, write_csv
 
     started = time.perf_counter()
     if out is not None:
-        if options["labels"] and options["labels"].resolve() == out.resolve():
+        if options["labels"] and options["labels"].resolve() == Path(out).resolve():
             raise fastbody.UsageError(f"{out} holds the labels; choose another --out")
         check_destination(out, overwrite)
     with progress_bar("scans") as progress:

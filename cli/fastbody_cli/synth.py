@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import fastbody
-from fastbody_cli.options import BodyModel, Device, Overwrite, Seed
+from fastbody_cli.options import BodyModel, Device, Overwrite, Ray, Seed
 from fastbody_cli.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -28,7 +28,10 @@ def synth(
             "such as height_cm, weight_lb and waist_in.",
         ),
     ] = None,
-    out: Annotated[Path, typer.Option(help="The dataset's folder.")] = Path("bodies.zarr"),
+    out: Annotated[
+        str,
+        typer.Option(metavar="PATH|URL", help="The dataset's folder, or an s3:// or gs:// URL."),
+    ] = "bodies.zarr",
     meshes: Annotated[bool, typer.Option("--meshes", help="Store vertices and faces too.")] = False,
     features: Annotated[
         bool, typer.Option("--features", help="Store each subject's scan descriptors too.")
@@ -47,7 +50,11 @@ def synth(
     ] = "warp",
     seed: Seed = 0,
     device: Device = "auto",
-    threads: Annotated[int | None, typer.Option(min=1, help="One a core by default.")] = None,
+    threads: Annotated[
+        int | None,
+        typer.Option(min=1, help="One a core by default; with --ray, those of each worker."),
+    ] = None,
+    ray: Ray = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a dataset of bodies, dimensions and images.
@@ -73,6 +80,7 @@ def synth(
                 population=population,
                 renderer=renderer,
                 device=device,
+                ray=ray,
                 threads=threads,
                 overwrite=overwrite,
                 progress=progress,
@@ -83,7 +91,7 @@ def synth(
     resumed = f" ({made.resumed_images:,} from an earlier run)" if made.resumed_images else ""
     print(
         f"Wrote {made.meshes:,} mesh{'es' * (made.meshes > 1)} and {made.images:,} images{resumed} "
-        f"to {out} in {made.seconds:.1f} s on {made.device}: "
+        f"to {made.path} in {made.seconds:.1f} s on {made.device}: "
         f"{made.images_per_second:,.0f} images/s."
     )
     if made.simulated_composition:

@@ -1,8 +1,6 @@
 """Opens a finished dataset, and refuses any other."""
 
-import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +8,10 @@ import zarr
 
 from fastbody.bodies.skeleton import SEXES
 from fastbody.datasets import folder as state
+from fastbody.datasets.groups import open_group
 from fastbody.datasets.schema import FORMAT_VERSION, PERSON, stored_shards
 from fastbody.datasets.shards import read_shards
+from fastbody.datasets.stores import PathLike, Store, open_store
 from fastbody.errors import FastbodyError
 from fastbody.measure.names import DIMENSIONS
 
@@ -26,9 +26,10 @@ class Dataset(Mapping[str, zarr.Array]):
     """
 
     def __init__(
-        self, path: Path, attributes: dict[str, Any], arrays: dict[str, zarr.Array]
+        self, store: Store, attributes: dict[str, Any], arrays: dict[str, zarr.Array]
     ) -> None:
-        self.path, self.attributes, self._arrays = path, attributes, arrays
+        self._store, self.attributes, self._arrays = store, attributes, arrays
+        self.path = store.path  # a `Path`, or a URL as text
 
     def __getitem__(self, name: str) -> zarr.Array:
         return self._arrays[name]
@@ -47,16 +48,15 @@ class Dataset(Mapping[str, zarr.Array]):
         """
 
         def fetch(file: str, span: slice) -> bytes:
-            with (self.path / name / file).open("rb") as stream:
-                start, stop, _ = span.indices(stream.seek(0, os.SEEK_END))
-                stream.seek(start)
-                return stream.read(stop - start)
+            if (content := self._store.read(f"{name}/{file}", span)) is None:
+                raise ValueError(f"it has lost {file}")
+            return content
 
         try:
             values = read_shards(self[name], index, fetch)
             return np.asarray(self[name][index]) if values is None else values
         except (RuntimeError, ValueError) as error:
-            raise FastbodyError(f"{self.path / name} is damaged: {error}") from error
+            raise FastbodyError(f"{self.path}/{name} is damaged: {error}") from error
 
     @property
     def columns(self) -> list[str]:
@@ -104,7 +104,7 @@ class Dataset(Mapping[str, zarr.Array]):
             "images": meshes * views,
             "women": int((sex == 0).sum()),
             "men": int((sex == 1).sum()),
-            "bytes": sum(file.stat().st_size for file in self.path.rglob("*") if file.is_file()),
+            "bytes": self._store.size(),
             "arrays": {
                 name: {
                     "shape": list(array.shape),
@@ -124,31 +124,35 @@ class Dataset(Mapping[str, zarr.Array]):
         }
 
 
-def open_dataset(path: str | os.PathLike[str]) -> Dataset:
-    """Open a dataset after checking that it is finished, of a known format, and has every shard."""
-    folder = Path(path)
-    attributes = state.finished_attributes(folder)
+def open_dataset(path: PathLike) -> Dataset:
+    """Open a dataset after checking that it is finished, of a known format, and has every shard.
+
+    `path` is a folder, or an s3:// or gs:// URL.
+    """
+    store = open_store(path)
+    attributes = state.finished_attributes(store)
     if attributes is None:
-        if begun := state.unfinished_attributes(folder):
+        if begun := state.unfinished_attributes(store):
             size = "--from its table" if "table_hash" in begun else f"--n {begun.get('n')}"
             raise FastbodyError(
-                f"{folder} is unfinished. Unless `fastbody synth` is still writing it, the same "
+                f"{store} is unfinished. Unless `fastbody synth` is still writing it, the same "
                 f"command resumes it ({size} --seed {begun.get('seed')})."
             )
-        problem = "is not a fastbody dataset" if folder.exists() else "does not exist"
-        raise FastbodyError(f"{folder} {problem}")
+        problem = "is not a fastbody dataset" if store.exists() else "does not exist"
+        raise FastbodyError(f"{store} {problem}")
     if (version := attributes.get("format_version")) != FORMAT_VERSION:
-        raise FastbodyError(f"{folder} has format version {version}; upgrade fastbody to read it")
+        raise FastbodyError(f"{store} has format version {version}; upgrade fastbody to read it")
     try:
-        found = dict(zarr.open_group(folder, mode="r").arrays())
+        found = dict(open_group(store).arrays())
         arrays = {name: found[name] for name in attributes["arrays"]}
     except (KeyError, TypeError, ValueError) as error:
-        raise FastbodyError(f"{folder} has damaged metadata: {error}") from error
+        raise FastbodyError(f"{store} has damaged metadata: {error}") from error
+    contents = store.contents(arrays)
     for name, array in arrays.items():
         count = -(-array.shape[0] // (array.shards or array.chunks)[0])
-        if missing := set(range(count)) - stored_shards(folder / name):
+        if missing := set(range(count)) - stored_shards(contents[name]):
             raise FastbodyError(
-                f"{folder / name} lacks {len(missing)} of its {count} files, which would read as "
+                f"{store}/{name} lacks {len(missing)} of its {count} files, which would read as "
                 "zeros. Was a copy cut short?"
             )
-    return Dataset(folder, attributes, arrays)
+    return Dataset(store, attributes, arrays)

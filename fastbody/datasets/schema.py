@@ -5,18 +5,15 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
-from numcodecs import VLenUTF8, Zstd
-from zarr.codecs import ZstdCodec
 
 FORMAT = "fastbody-synthetic"
 FORMAT_VERSION = 1
 METADATA = "zarr.json"
 PERSON = "person"  # the dimension of a column, which has one value a subject
+SHARD = r"c\.(\d+)(\.0)*"  # the name of a shard's file
 SCRATCH = "fastbody-scratch"  # an array that holds columns side by side until all are known
 
 _FLAT: Any = {"name": "default", "separator": "."}  # shard 3 of an image is the file c.3.0.0.0
@@ -39,6 +36,8 @@ class Array:
 
 def encode_column(array: Array, values: np.ndarray) -> bytes:
     """The file of one of a column's shards. tensorstore cannot write text, and zarr is slow."""
+    from numcodecs import VLenUTF8, Zstd
+
     text = array.dtype == "str"
     padded = np.full(array.shard_rows or 0, "" if text else 0, object if text else array.dtype)
     padded[: len(values)] = values
@@ -51,6 +50,9 @@ def metadata_files(
     attributes: dict[str, Any],
 ) -> dict[str, bytes]:
     """Return every file of a dataset but its shards, by relative path, with the root's last."""
+    import zarr
+    from zarr.codecs import ZstdCodec
+
     files: dict[str, Any] = {}
     group = zarr.create_group(files, attributes=attributes)
     firsts: dict[str, str] = {}  # zarr takes milliseconds an array, and most columns are alike
@@ -86,7 +88,6 @@ def metadata_files(
     return contents | {METADATA: json.dumps(root, indent=2, sort_keys=True).encode()}
 
 
-def stored_shards(array: Path) -> set[int]:
-    """The shards in an array's folder. A shard's file appears whole or not at all."""
-    matches = (re.fullmatch(r"c\.(\d+)(\.0)*", file.name) for file in array.glob("c.*"))
-    return {int(match[1]) for match in matches if match}
+def stored_shards(files: Iterable[str]) -> set[int]:
+    """The shards among an array's files. A shard's file appears whole or not at all."""
+    return {int(match[1]) for file in files if (match := re.fullmatch(SHARD, file))}

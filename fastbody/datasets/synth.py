@@ -5,12 +5,13 @@ import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from fastbody import randomness
 from fastbody.bodies.population import DEFAULT
@@ -18,14 +19,16 @@ from fastbody.bodies.poses import POSES
 from fastbody.bodies.sources import ModelSource, read_body_model
 from fastbody.datasets.recipe import RESERVED, Recipe
 from fastbody.datasets.schema import SCRATCH
+from fastbody.datasets.stores import open_store
 from fastbody.datasets.subjects import Drawn, Listed, Subjects
-from fastbody.datasets.writer import writing
+from fastbody.datasets.writer import Writer, check_output, writing
 from fastbody.devices import Device, core_count, describe_device, download, map_threads
-from fastbody.errors import UsageError
+from fastbody.errors import FastbodyError, UsageError
 from fastbody.measure.names import DIMENSIONS
 from fastbody.render.scene import Scene
 
 if TYPE_CHECKING:
+    from fastbody.cluster.worker import Setup
     from fastbody.datasets.people import PeopleTable
 
 DEFAULT_MESHES, MOST_MESHES = 12000, 100_000_000
@@ -37,7 +40,7 @@ _log = logging.getLogger("fastbody")
 class Synthesis:
     """What a call of `synthesize` did."""
 
-    path: Path
+    path: Path | str  # a folder, or a URL
     meshes: int
     images: int
     resumed_images: int  # of `images`, those that an earlier run had written
@@ -65,13 +68,14 @@ def synthesize(
     renderer: str = "warp",
     device: Device = "auto",
     threads: int | None = None,
+    ray: str | None = None,
     overwrite: bool = False,
     progress: Callable[[int], object] | None = None,
 ) -> Synthesis:
     """Write `n` meshes, two a subject, to the Zarr dataset `out`. An interrupted call resumes.
 
     Args:
-        out: the dataset's folder.
+        out: the dataset's folder, or an s3:// or gs:// URL.
         n: the number of meshes, 12,000 by default. Each has six images.
         table: instead of `n`, a file of people's measurements; each row becomes a subject.
         seed: the same seed gives the same bytes on the same kind of device.
@@ -83,7 +87,9 @@ def synthesize(
         scene: cameras, light and extra outputs; the paper's by default.
         renderer: "warp" or "pytorch3d".
         device: "auto", "cpu", "cuda" or "cuda:N".
-        threads: one a core by default. It does not affect the content.
+        threads: one a core by default; with `ray`, those of each worker. It does not affect the
+            content.
+        ray: "local", "auto" or the "HOST:PORT" of a Ray cluster, whose workers make the shards.
         overwrite: replace a dataset that is already there.
         progress: called with the number of meshes stored so far.
     """
@@ -101,31 +107,27 @@ def synthesize(
     if threads is not None and threads < 1:
         raise UsageError(f"threads must be at least 1, not {threads}")
     randomness.check_seed(seed)
-    threads = threads or core_count()
-    model = read_body_model(body_model, device)
-    if table is None:
-        subjects: Subjects = Drawn(model, int(seed), population or DEFAULT)
-    else:
-        subjects = Listed(model, table, population or table.survey, RESERVED)
-    recipe = Recipe(
-        model, subjects, int(n), int(seed), bool(meshes), bool(features), renderer, scene or Scene()
-    )
-    on_gpu = recipe.model.device.type == "cuda"
-    settings = recipe.settings()
-    layout = recipe.arrays(), {"dimension": DIMENSIONS}, settings
+    store, own_threads = open_store(out), threads or core_count()
+    check_output(store, overwrite)
 
-    # One thread feeds a GPU, with one set of buffers, while the others copy and compress.
-    with (
-        writing(Path(out), *layout, overwrite=overwrite, threads=threads) as writer,
-        ThreadPoolExecutor(1) as feeder,
-    ):
+    with ExitStack() as stack:
+        cluster = None
+        if ray is not None:
+            from fastbody.cluster.pool import open_cluster
 
-        def write_shard(shard: int) -> int:
-            made = feeder.submit(recipe.make, shard).result() if on_gpu else recipe.make(shard)
-            values = download(made)
-            _warn_of_gaps(values)
-            writer.write_shard(shard, values)
-            return len(recipe.rows(shard))
+            cluster = stack.enter_context(open_cluster(ray, device, threads))
+        model = read_body_model(body_model, cluster.own_device if cluster else device)
+        if table is None:
+            subjects: Subjects = Drawn(model, int(seed), population or DEFAULT)
+        else:
+            subjects = Listed(model, table, population or table.survey, RESERVED)
+        options = bool(meshes), bool(features), renderer, scene or Scene()
+        recipe = Recipe(model, subjects, int(n), int(seed), *options)
+        settings = recipe.settings() | ({"device": cluster.kind} if cluster else {})
+        layout = recipe.arrays(), {"dimension": DIMENSIONS}, settings
+        writer = stack.enter_context(
+            writing(store, *layout, overwrite=overwrite, threads=own_threads)
+        )
 
         unmatched = subjects.prepare()
         if meshes:
@@ -134,16 +136,58 @@ def synthesize(
         stored = resumed = n - sum(len(recipe.rows(shard)) for shard in missing)
         report = progress or (lambda _: None)
         report(stored)
-        with closing(map_threads(write_shard, missing, threads)) as counts:
+        if cluster:
+            counts = cluster.map(_remote_shards(recipe, writer), missing)
+        else:
+            shards = stack.enter_context(closing(_Shards(recipe, writer)))
+            counts = map_threads(shards.write, missing, own_threads)
+        with closing(counts):
             for count in counts:
                 stored += count
                 report(stored)
         recipe.write_columns(writer)
     seconds = time.perf_counter() - started
     views = recipe.views
-    name = describe_device(recipe.model.device)
+    name = cluster.describe() if cluster else describe_device(recipe.model.device)
     simulated = settings["composition"] == "simulated"
-    return Synthesis(Path(out), n, n * views, resumed * views, seconds, name, simulated, unmatched)
+    return Synthesis(store.path, n, n * views, resumed * views, seconds, name, simulated, unmatched)
+
+
+class _Shards:
+    """Makes and stores any shard, from any thread, here or in a worker."""
+
+    def __init__(self, recipe: Recipe, writer: Writer) -> None:
+        self._recipe, self._writer = recipe, writer
+        # One thread feeds a GPU, with one set of buffers, while the others copy and compress.
+        self._feeder = ThreadPoolExecutor(1)
+
+    def write(self, shard: int) -> int:
+        """Return the number of its meshes."""
+        make, on_gpu = self._recipe.make, self._recipe.model.device.type == "cuda"
+        values = download(self._feeder.submit(make, shard).result() if on_gpu else make(shard))
+        _warn_of_gaps(values)
+        self._writer.write_shard(shard, values)
+        return len(self._recipe.rows(shard))
+
+    def close(self) -> None:
+        self._feeder.shutdown()
+
+
+def _remote_shards(recipe: Recipe, writer: Writer) -> "Setup":
+    from fastbody.cluster.cargo import PackedRecipe
+
+    packed, open_writer = PackedRecipe(recipe), writer.portable()
+
+    def setup(device: torch.device, threads: int) -> Callable[[int], int]:
+        own = open_writer(threads)
+        if not own.has_claim():
+            raise FastbodyError(
+                f"it does not see this run's {own.store}. --out must be an s3:// or gs:// URL, or "
+                "a folder that every machine has mounted at the same path."
+            )
+        return _Shards(packed.unpack(device), own).write
+
+    return setup
 
 
 def _warn_of_gaps(values: dict[str, np.ndarray]) -> None:

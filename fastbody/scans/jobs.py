@@ -1,19 +1,20 @@
 """Turns files into tables: a row a scan, with its numbers or the reason that it has none."""
 
 import logging
+import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
 
 from fastbody.devices import Device, core_count, describe_device, map_threads, resolve_device
-from fastbody.errors import UsageError
+from fastbody.errors import FastbodyError, UsageError
 from fastbody.scans import descriptors, preview
 from fastbody.scans.files import PathLike, Paths, find_scans
 from fastbody.scans.joining import join_labels
@@ -28,9 +29,13 @@ from fastbody_kernels.sections import Planes
 from fastbody_kernels.surfaces import Surfaces
 from fastbody_kernels.voxels import count_voxels
 
+if TYPE_CHECKING:
+    from fastbody.cluster.worker import Setup
+
 BATCH = {"cpu": 3, "cuda": 32}  # scans
 BATCH_BYTES = 50_000_000  # of files; a larger file is a batch of its own
 DENSE_THREADS = 4  # at most, when there are such files, since each takes gigabytes
+HOST = torch.device("cpu")
 RADII = 0.01, 0.2  # metres
 
 Progress = Callable[[int, int], object]
@@ -57,6 +62,7 @@ def describe_scans(
     voxelizer: str = "warp",
     curvature_radius: float = descriptors.BALL_RADIUS,
     device: Device = "auto",
+    ray: str | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Return a row for each scan: `scan`, `status`, the columns of `FEATURES`, and what was found.
@@ -72,6 +78,7 @@ def describe_scans(
         voxelizer: "warp" or "kaolin".
         curvature_radius: of the ball in which curvature is summed, in metres.
         device: "auto", "cpu", "cuda" or "cuda:N".
+        ray: "local", "auto" or the "HOST:PORT" of a Ray cluster, whose workers read the scans.
         progress: called with the number of scans done, and their total.
     """
     if not RADII[0] <= curvature_radius <= RADII[1]:
@@ -84,8 +91,8 @@ def describe_scans(
         values = descriptors.describe(parts, count, curvature_radius)
         return Result(values, parts.split.pieces, parts.planes, [[]] * len(values))
 
-    job = _Job.checked(compute, FEATURES, units, height, preview, device)
-    table = job.run(paths, labels, progress)
+    job = _Job.checked(compute, FEATURES, units, height, preview)
+    table = job.run(paths, labels, device, ray, progress)
     table.attrs |= {"table": "features", "voxelizer": voxelizer}
     table.attrs |= descriptors.settings(curvature_radius)
     return table
@@ -99,6 +106,7 @@ def measure_scans(
     height: float | None = None,
     preview: PathLike | None = None,
     device: Device = "auto",
+    ray: str | None = None,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Like `describe_scans`, with the columns of `MEASURES`: eight dimensions, and tape girths."""
@@ -109,8 +117,8 @@ def measure_scans(
         note = "fused thighs or clothes hide the crotch, so the inseam is an estimate"
         return Result(values, tapes.surfaces, tapes.planes, [[note] * h for h in hidden.tolist()])
 
-    job = _Job.checked(compute, MEASURES, units, height, preview, device)
-    table = job.run(paths, labels, progress)
+    job = _Job.checked(compute, MEASURES, units, height, preview)
+    table = job.run(paths, labels, device, ray, progress)
     table.attrs["table"] = "measures"
     return table
 
@@ -130,6 +138,7 @@ class _Scan(NamedTuple):
     name: str
     path: Path
     stated_height: float | None
+    size: int  # bytes
 
 
 @dataclass(frozen=True)
@@ -139,7 +148,7 @@ class _Job:
     unit: str | None
     height: float | None
     pictures: Path | None
-    device: torch.device
+    device: torch.device = HOST
 
     @classmethod
     def checked(
@@ -149,55 +158,82 @@ class _Job:
         units: str | None,
         height: float | None,
         pictures: PathLike | None,
-        device: Device,
     ) -> "_Job":
         if height is not None and not ADULT[0] <= height <= ADULT[1]:
             raise UsageError(f"the height must be {ADULT[0]} to {ADULT[1]} metres, not {height:g}")
         if height is not None and units is not None:
             raise UsageError("give the units or a known height, not both")
         unit, folder = units and unit_name(units), None if pictures is None else Path(pictures)
-        return cls(compute, columns, unit, height, folder, resolve_device(device))
+        return cls(compute, columns, unit, height, folder)
 
-    def run(self, paths: Paths, labels: PathLike | None, progress: Progress | None) -> pd.DataFrame:
+    def run(
+        self,
+        paths: Paths,
+        labels: PathLike | None,
+        device: Device,
+        ray: str | None,
+        progress: Progress | None,
+    ) -> pd.DataFrame:
         files = find_scans(paths)
         joined = pd.DataFrame(index=range(len(files)))
         if labels is not None:
             joined = join_labels(labels, list(files))
         stated = joined.get("height_cm", pd.Series(np.nan, joined.index)) / 100
         heights = [height if height > 0 else None for height in stated]
-        batches = list(self._batches(list(map(_Scan, files, files.values(), heights))))
+        scans = list(map(_Scan, files, files.values(), heights, map(_size, files.values())))
         if self.pictures:
             self.pictures.mkdir(parents=True, exist_ok=True)
-        dense = any(_size(path) > BATCH_BYTES for path in files.values())
-        threads = min(core_count(), DENSE_THREADS) if dense else core_count()
+        most = DENSE_THREADS if any(scan.size > BATCH_BYTES for scan in scans) else None
 
         values = np.empty((len(files), len(self.columns)), np.float32)
-        texts: list[list[Any]] = []
+        texts: list[list[Any]] = [[]] * len(files)
+        places, done = {name: place for place, name in enumerate(files)}, 0
         report = progress or (lambda *_: None)
-        report(0, len(files))
-        with closing(map_threads(self._process, batches, threads)) as results:
-            for numbers, rows in results:
-                values[len(texts) : len(texts) + len(rows)] = numbers
-                texts += rows
-                report(len(texts), len(files))
+        with ExitStack() as stack:
+            cluster = None
+            if ray is None:
+                job = replace(self, device=resolve_device(device))
+                threads = min(core_count(), most or core_count())
+                results = map_threads(job._process, _batches(scans, job.device.type), threads)
+            else:
+                from fastbody.cluster.pool import open_cluster
+
+                cluster = stack.enter_context(open_cluster(ray, device))
+                setup = stack.enter_context(self._remote())
+                results = cluster.map(setup, _batches(scans, cluster.kind), most)
+            report(0, len(files))
+            for numbers, rows in stack.enter_context(closing(results)):
+                first = places[rows[0][0]]
+                values[first : first + len(rows)], texts[first : first + len(rows)] = numbers, rows
+                report(done := done + len(rows), len(files))
         text = pd.DataFrame(texts, columns=["scan", "status", *FINDINGS], dtype="string")
         own = [text.iloc[:, :2], pd.DataFrame(values, columns=self.columns), text.iloc[:, 2:]]
         taken = {"scan", "status", *FEATURES, *MEASURES, *FINDINGS}
         joined.columns = [f"label_{name}" if name in taken else name for name in joined]
         table = pd.concat([*own, joined], axis=1)
-        table.attrs["device"] = describe_device(self.device)
+        table.attrs["device"] = cluster.describe() if cluster else describe_device(job.device)
         return table
 
-    def _batches(self, scans: Sequence[_Scan]) -> Iterator[list[_Scan]]:
-        batch: list[_Scan] = []
-        size = 0
-        for scan in scans:
-            size += (own := _size(scan.path))
-            if batch and (len(batch) == BATCH[self.device.type] or size > BATCH_BYTES):
-                yield batch
-                batch, size = [], own
-            batch.append(scan)
-        yield batch
+    @contextmanager
+    def _remote(self) -> Iterator["Setup"]:
+        """Yield what makes `_process` in a worker, which must see this process's files."""
+        job = replace(self, pictures=self.pictures and self.pictures.resolve())
+        sign = job.pictures and job.pictures / f".fastbody-{secrets.token_hex(8)}"
+        cure = "Every machine must have that folder mounted at the same path."
+
+        def process(device: torch.device, scans: Sequence[_Scan]) -> Any:
+            if sign and not sign.exists():
+                raise FastbodyError(f"it does not see this run's {sign.parent}. {cure}")
+            for scan in scans:
+                if _size(scan.path) != scan.size:
+                    raise FastbodyError(f"it does not see the same {scan.path}. {cure}")
+            return replace(job, device=device)._process(scans)
+
+        with ExitStack() as stack:
+            if sign:
+                sign.touch()
+                stack.callback(sign.unlink, missing_ok=True)
+            yield lambda device, _: partial(process, device)
 
     def _process(self, scans: Sequence[_Scan]) -> tuple[np.ndarray, list[list[Any]]]:
         findings = [Finding() for _ in scans]
@@ -233,6 +269,18 @@ class _Job:
                 file = self.pictures / preview.file_name(name)
                 preview.titled(picture, name, lines, status == OK).save(file, compress_level=1)
         return values, rows
+
+
+def _batches(scans: Sequence[_Scan], kind: str) -> Iterator[list[_Scan]]:
+    batch: list[_Scan] = []
+    size = 0
+    for scan in scans:
+        size += scan.size
+        if batch and (len(batch) == BATCH[kind] or size > BATCH_BYTES):
+            yield batch
+            batch, size = [], scan.size
+        batch.append(scan)
+    yield batch
 
 
 def _size(path: Path) -> int:
