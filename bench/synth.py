@@ -19,7 +19,7 @@ from fastbody.bodies.batch import batch_size
 from fastbody.bodies.model import builtin_arrays
 from fastbody.devices import core_count, map_slices
 from fastbody.measure.dimensions import Meshes, measure_meshes, standard_meshes
-from fastbody.render.scene import BACKGROUND
+from fastbody.render.look import BACKGROUND
 
 SEED = 2027
 DISTANCES = np.array([4, 5, 6, 4.7, 5.7, 6.7])

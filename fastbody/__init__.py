@@ -27,14 +27,18 @@ if TYPE_CHECKING:
         experiment_composition as experiment_composition,
     )
     from fastbody.learn.composition.training import train_composition as train_composition
+    from fastbody.learn.dimensions.experiment import experiment_dimensions as experiment_dimensions
+    from fastbody.learn.dimensions.images import ImageDataset as ImageDataset
+    from fastbody.learn.dimensions.training import train_dimensions as train_dimensions
     from fastbody.learn.predicting import predict as predict
     from fastbody.learn.runs import Run as Run
     from fastbody.learn.runs import open_run as open_run
     from fastbody.measure.dimensions import measure_bodies as measure_bodies
+    from fastbody.render.camera import Camera as Camera
     from fastbody.render.convert import to_pytorch3d as to_pytorch3d
     from fastbody.render.images import render_bodies as render_bodies
     from fastbody.render.overlay import draw_dimensions as draw_dimensions
-    from fastbody.render.scene import Camera as Camera
+    from fastbody.render.scene import Scene as Scene
     from fastbody.scans.jobs import describe_scans as describe_scans
     from fastbody.scans.jobs import measure_scans as measure_scans
     from fastbody.scans.synthetic import describe_bodies as describe_bodies
@@ -45,7 +49,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Bodies": "bodies.batch",
     "BodyModel": "bodies.model",
-    "Camera": "render.scene",
+    "Camera": "render.camera",
     "Dataset": "datasets.reader",
     "describe_bodies": "scans.synthetic",
     "describe_scans": "scans.jobs",
@@ -55,6 +59,10 @@ _HOMES = {
     "predict": "learn.predicting",
     "train_composition": "learn.composition.training",
     "experiment_composition": "learn.composition.experiment",
+    "Scene": "render.scene",
+    "ImageDataset": "learn.dimensions.images",
+    "train_dimensions": "learn.dimensions.training",
+    "experiment_dimensions": "learn.dimensions.experiment",
     "export_dataset": "datasets.export",
     "fit_bodies": "bodies.measured",
     "load_body_model": "bodies.model",

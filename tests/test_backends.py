@@ -12,8 +12,8 @@ import trimesh
 
 import fastbody
 from bench.peers.pytorch3d import agreement, render_whole_images
+from fastbody.render.look import BACKGROUND
 from fastbody.render.pytorch3d import Pytorch3dRasterizer
-from fastbody.render.scene import BACKGROUND
 from fastbody.scans import kaolin
 from fastbody_kernels.projection import project
 from fastbody_kernels.raster import Rasterizer

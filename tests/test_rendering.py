@@ -5,7 +5,7 @@ import trimesh
 from hypothesis import given, settings
 
 import fastbody
-from fastbody.render.scene import BACKGROUND
+from fastbody.render.look import BACKGROUND
 from fastbody_kernels.projection import project
 from fastbody_kernels.raster import Fragments, Rasterizer
 from fastbody_kernels.shading import shade

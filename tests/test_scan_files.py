@@ -274,7 +274,7 @@ def test_a_locked_folder_is_named_and_passed_over(tmp_path, monkeypatch, caplog)
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("lost", "does not exist"), ("a.txt", "no mesh file"), ("", "no scans")]
+    ("name", "message"), [("lost", "does not exist"), ("a.txt", "no scan file"), ("", "no scans")]
 )
 def test_paths_without_scans_are_wrong_usage(tmp_path, name, message):
     touch(tmp_path, "a.txt")

@@ -12,7 +12,7 @@ import torch
 import fastbody
 import standins
 from fastbody.bodies.skeleton import SEXES
-from fastbody.render.scene import BACKGROUND
+from fastbody.render.look import BACKGROUND
 from helpers import run
 from standins import stand_in, write_npz, write_python2_pickle
 

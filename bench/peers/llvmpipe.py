@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy.sparse import csr_array
 
-from fastbody.render.scene import BACKGROUND, LIGHTING
+from fastbody.render.look import BACKGROUND, LIGHTING
 
 VERTEX_SHADER = """
 #version 330

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from fastbody.render.scene import BACKGROUND
+from fastbody.render.look import BACKGROUND
 from fastbody_kernels.projection import SAMPLES
 
 

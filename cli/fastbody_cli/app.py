@@ -9,7 +9,12 @@ from typing import Annotated
 import typer
 
 import fastbody
-from fastbody_cli import experiment_composition, train_composition
+from fastbody_cli import (
+    experiment_composition,
+    experiment_dimensions,
+    train_composition,
+    train_dimensions,
+)
 from fastbody_cli.export import export
 from fastbody_cli.features import features
 from fastbody_cli.info import info
@@ -28,8 +33,12 @@ app = typer.Typer(
 for command in (synth, features, measure, info, preview, export, predict):
     app.command()(command)
 for name, purpose, commands in (
-    ("train", "Train a network.", [train_composition.composition]),
-    ("experiment", "Repeat a paper's experiments.", [experiment_composition.composition]),
+    ("train", "Train a network.", [train_dimensions.dimensions, train_composition.composition]),
+    (
+        "experiment",
+        "Repeat a paper's experiments.",
+        [experiment_dimensions.dimensions, experiment_composition.composition],
+    ),
 ):
     group = typer.Typer(help=purpose, no_args_is_help=True, rich_markup_mode=None)
     for member in commands:

@@ -18,6 +18,10 @@ Folds = Annotated[
     int, typer.Option(min=1, help="1 holds out a fifth of the subjects; more cross-validate.")
 ]
 Init = Annotated[Path | None, typer.Option(metavar="RUN", help="Start from this run's weights.")]
+Memory = Annotated[
+    float | None,
+    typer.Option(metavar="GB", help="Of images to keep on the device; more are read each epoch."),
+]
 
 
 def run_training(job: Callable[..., Any], *arguments: Any, **options: Any) -> None:

@@ -1,10 +1,18 @@
-"""Finds the body model that made a dataset."""
+"""Finds the body model and the scene that made a dataset."""
 
 from fastbody.bodies.model import BodyModel
 from fastbody.bodies.sources import ModelSource, read_body_model
 from fastbody.datasets.reader import Dataset
 from fastbody.devices import Device
-from fastbody.errors import UsageError
+from fastbody.errors import FastbodyError, UsageError
+from fastbody.render.scene import Scene
+
+
+def scene_of(dataset: Dataset) -> Scene:
+    try:
+        return Scene.from_settings(dataset.attributes.get("scene", {}))
+    except (AttributeError, UsageError) as error:
+        raise FastbodyError(f"{dataset.path} has damaged scene settings: {error}") from None
 
 
 def model_of(dataset: Dataset, source: ModelSource, device: Device) -> BodyModel | None:

@@ -17,8 +17,10 @@ from fastbody.datasets.writer import Writer
 from fastbody.devices import upload
 from fastbody.measure.dimensions import measure_meshes, standard_meshes
 from fastbody.measure.names import DIMENSIONS
+from fastbody.render.camera import Camera
 from fastbody.render.images import Renderer, choose_rasterizer
-from fastbody.render.scene import BACKGROUND, LIGHTING, Camera, Scene
+from fastbody.render.look import BACKGROUND, LIGHTING
+from fastbody.render.scene import Scene
 from fastbody.scans.names import FEATURES
 from fastbody_kernels.projection import SAMPLES
 

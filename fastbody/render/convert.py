@@ -2,13 +2,11 @@
 
 from typing import Any
 
-import torch
-
 from fastbody.backends import import_backend
 from fastbody.bodies.batch import Bodies, Values
-from fastbody.devices import upload
+from fastbody.render.camera import Camera
 from fastbody.render.images import view_distances
-from fastbody.render.scene import LIGHTING, Camera
+from fastbody.render.look import LIGHTING
 from fastbody_kernels.lighting import light_vertices
 
 
@@ -37,11 +35,13 @@ def to_pytorch3d(
         renderer.TexturesVertex(greys.repeat_interleave(views, 0)[..., None].repeat(1, 1, 3)),
     )
     # pytorch3d's view runs left, up and forward, and it multiplies points from the right.
-    turn = upload(camera.axes * torch.tensor([[-1], [-1], [1]]), bodies.device)
-    cameras = renderer.PerspectiveCameras(
-        focal_length=2 * camera.lens_mm / camera.sensor_mm,
-        R=turn.T.repeat(count, 1, 1),
-        T=camera.shift(turn, metres.flatten())[..., 0],
+    frames = camera.extrinsics(metres.flatten())
+    frames[:, :2] *= -1
+    kind = renderer.OrthographicCameras if camera.orthographic else renderer.PerspectiveCameras
+    cameras = kind(
+        focal_length=2 * float(camera.intrinsics[0, 0]) / camera.size,
+        R=frames[..., :3].mT,
+        T=frames[..., 3],
         device=bodies.device,
     )
     return meshes, cameras

@@ -9,8 +9,9 @@ from fastbody.bodies.batch import Bodies, Values, numbers
 from fastbody.bodies.skin import Skin
 from fastbody.devices import map_slices, upload
 from fastbody.errors import UsageError
+from fastbody.render.camera import Camera
+from fastbody.render.look import BACKGROUND, LIGHTING
 from fastbody.render.pytorch3d import Pytorch3dRasterizer
-from fastbody.render.scene import BACKGROUND, LIGHTING, Camera
 from fastbody_kernels.lighting import light_vertices
 from fastbody_kernels.projection import Screen, project
 from fastbody_kernels.raster import Fragments, Rasterizer

@@ -9,8 +9,8 @@ from fastbody.bodies.batch import Bodies
 from fastbody.bodies.skin import Skin
 from fastbody.measure.dimensions import measure_meshes, standard_meshes
 from fastbody.measure.names import DIMENSIONS
+from fastbody.render.camera import Camera
 from fastbody.render.images import Renderer
-from fastbody.render.scene import Camera
 from fastbody.render.sheets import PAPER, grid
 from fastbody_kernels.rays import first_hits
 from fastbody_kernels.surfaces import Surfaces

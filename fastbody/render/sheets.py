@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw
 
-from fastbody.render.scene import BACKGROUND
+from fastbody.render.look import BACKGROUND
 
 PAPER = (BACKGROUND,) * 3
 

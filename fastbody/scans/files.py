@@ -1,9 +1,9 @@
-"""Finds the scans among files and folders, and names them."""
+"""Finds the inputs among files and folders, and names them."""
 
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from fastbody.errors import UsageError
@@ -15,7 +15,11 @@ Paths = PathLike | Iterable[PathLike]
 
 
 def find_scans(paths: Paths) -> dict[str, Path]:
-    """Return each mesh file by its name: its path relative to the folder that was given.
+    return find_files(paths, SUFFIXES, "scan")
+
+
+def find_files(paths: Paths, suffixes: Sequence[str], kind: str) -> dict[str, Path]:
+    """Return each file of a `kind` by its name: its path relative to the folder that was given.
 
     Where that would give two files one name, all names keep the folders that tell them apart.
     """
@@ -23,25 +27,25 @@ def find_scans(paths: Paths) -> dict[str, Path]:
     found: dict[Path, str] = {}
     for path in given:
         if path.is_dir():
-            files = {file: file.relative_to(path).as_posix() for file in _walk(path, set())}
+            files = {f: f.relative_to(path).as_posix() for f in _walk(path, suffixes, set())}
         elif not path.exists():
             raise UsageError(f"{path} does not exist")
-        elif path.suffix.lower() not in SUFFIXES:
-            raise UsageError(f"{path} is no mesh file: it must end in {', '.join(SUFFIXES)}")
+        elif path.suffix.lower() not in suffixes:
+            raise UsageError(f"{path} is no {kind} file: it must end in {', '.join(suffixes)}")
         else:
             files = {path: path.name}
         for file, name in files.items():
             found.setdefault(Path(os.path.abspath(file)), name)  # noqa: PTH100 - links keep names
     if not found:
         places = ", ".join(map(str, given)) or "an empty list of paths"
-        raise UsageError(f"no scans in {places}: a scan ends in {', '.join(SUFFIXES)}")
+        raise UsageError(f"no {kind}s in {places}: their names end in {', '.join(suffixes)}")
     if max(Counter(found.values()).values()) > 1:
         root = os.path.commonpath(found)
         found = {file: file.relative_to(root).as_posix() for file in found}
     return {os.fsencode(name).decode(errors="backslashreplace"): f for f, name in found.items()}
 
 
-def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
+def _walk(folder: Path, suffixes: Sequence[str], above: set[Path]) -> Iterator[Path]:
     """Follows links, but not in circles. Skips hidden folders and macOS's `._` companions."""
     if folder.resolve() in above:
         return
@@ -51,9 +55,9 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
     for entry in sorted(folder.iterdir()):
         if entry.is_dir():
             if not entry.name.startswith("."):
-                yield from _walk(entry, above | {folder.resolve()})
+                yield from _walk(entry, suffixes, above | {folder.resolve()})
         elif (
-            entry.suffix.lower() in SUFFIXES
+            entry.suffix.lower() in suffixes
             and not entry.name.startswith("._")
             and (entry.is_file() or not entry.exists())  # a broken link gets a row; a pipe hangs
         ):
