@@ -105,7 +105,8 @@ def google_server():
         if request.method == "DELETE":
             del objects[name], versions[name]
             return "", 204
-        answer = flask.Response(objects[name], headers={"x-goog-generation": versions[name]})
+        version = versions.get(name, "1")
+        answer = flask.Response(objects[name], headers={"x-goog-generation": version})
         return answer.make_conditional(request, True, len(objects[name]))
 
     with pytest.MonkeyPatch.context() as patch, serving(app) as endpoint:

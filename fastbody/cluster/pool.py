@@ -93,27 +93,31 @@ class Cluster:
             max_restarts=-1,
             max_task_retries=RETRIES,
         )
-        arguments = ray.put(setup), self.kind, plan.threads, fastbody.__version__
+        arguments = self.kind, plan.threads, fastbody.__version__
         workers: list[Any] = [
             actor.remote(*arguments) for _ in range(min(plan.workers, len(items)))
         ]
         try:
-            yield from self._deal(workers, plan.threads, items)
+            yield from self._deal(workers, plan.threads, [ray.put(setup)], items)
         finally:
             for worker in workers:
                 ray.kill(worker)
 
-    def _deal(self, workers: list[Any], threads: int, items: list[Any]) -> Iterator[Any]:
+    def _deal(
+        self, workers: list[Any], threads: int, setup: list[Any], items: list[Any]
+    ) -> Iterator[Any]:
         """Only a worker that has started gets items, so a busy cluster lends what it has."""
         import ray
 
-        calls: dict[Any, tuple[Any, int | None]] = {w.start.remote(): (w, None) for w in workers}
+        calls: dict[Any, tuple[Any, int | None]] = {
+            w.start.remote(setup): (w, None) for w in workers
+        }
         unfinished, queue = set(range(len(items))), list(range(len(items)))[::-1]
         idle: list[Any] = []
         while unfinished:
             while idle and queue:
                 worker, item = idle.pop(0), queue.pop()
-                calls[worker.run.remote(items[item])] = worker, item
+                calls[worker.run.remote(setup, items[item])] = worker, item
             ready, _ = ray.wait(list(calls), timeout=PATIENCE)
             if not ready:
                 _log.warning("Waiting for Ray's workers; `ray status` shows what they lack.")

@@ -26,32 +26,38 @@ class Answer(NamedTuple):
 
 
 class Worker:
-    """After a crash Ray makes it again, and repeats the calls that were under way."""
+    """After a crash Ray makes it again, and repeats the calls that were under way.
 
-    def __init__(self, setup: Setup, device: str, threads: int, version: str) -> None:
-        self._setup, self._device, self._threads, self._version = setup, device, threads, version
+    So every call brings the `Setup`, as a reference inside a list, which Ray leaves unfetched.
+    """
+
+    def __init__(self, device: str, threads: int, version: str) -> None:
+        self._device, self._threads, self._version = device, threads, version
         self._work: Work | None = None
         self._pool, self._starting = thread_pool(threads), threading.Lock()
         self._records: SimpleQueue[logging.LogRecord] = SimpleQueue()
         logging.getLogger("fastbody").addHandler(QueueHandler(self._records))
 
-    def start(self) -> Answer:
+    def start(self, setup: list[Any]) -> Answer:
         """Answers with the name of its device."""
 
         def started() -> str:
-            self._prepared()
+            self._prepared(setup)
             return describe_device(resolve_device(self._device))
 
         return self._answer(started)
 
-    def run(self, item: Any) -> Answer:
-        return self._answer(lambda: self._prepared()(item))
+    def run(self, setup: list[Any], item: Any) -> Answer:
+        return self._answer(lambda: self._prepared(setup)(item))
 
-    def _prepared(self) -> Work:
+    def _prepared(self, setup: list[Any]) -> Work:
+        import ray
+
         with self._starting:
             if fastbody.__version__ != self._version:
                 raise FastbodyError(f"it has fastbody {fastbody.__version__}, not {self._version}")
-            self._work = self._work or self._setup(resolve_device(self._device), self._threads)
+            if self._work is None:
+                self._work = ray.get(setup[0])(resolve_device(self._device), self._threads)
             return self._work
 
     def _answer(self, call: Callable[[], Any]) -> Answer:
