@@ -4,8 +4,9 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
-from bench import backends, populations, scans, synth
+from bench import backends, composition, populations, scans, synth
 from bench.report import Result, tables
 from fastbody.devices import core_count, describe_device, resolve_device
 
@@ -16,6 +17,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--n", type=int, default=12000, help="meshes in the whole job")
     parser.add_argument("--peer-n", type=int, help="meshes in the peers' whole job; --n by default")
+    parser.add_argument("--cache", type=Path, help="keeps the datasets of composition-accuracy")
     options = parser.parse_args()
     stages: dict[str, Callable[..., Iterator[Result]]] = {
         "posing": synth.posing,
@@ -27,6 +29,8 @@ def main() -> None:
         "descriptors": scans.descriptors,
         "features": scans.features,
         "accuracy": scans.accuracy,
+        "composition": composition.speed,
+        "composition-accuracy": partial(composition.accuracy, cache=options.cache),
         "pytorch3d": backends.pytorch3d,
         "kaolin": backends.voxels,
     }

@@ -2,16 +2,19 @@
 
 import fastbody
 from fastbody_cli.learning import Arch, Epochs, Folds, Init, Out, run_training
-from fastbody_cli.options import Dataset, Device, Overwrite, Seed
+from fastbody_cli.options import Device, Overwrite, Seed
+from fastbody_cli.train_composition import Features, Labels, Subjects
 
 
 def composition(
-    dataset: Dataset,
+    dataset: Features,
     out: Out,
+    labels: Labels = None,
     arch: Arch = "default",
     epochs: Epochs = None,
     folds: Folds = 5,
     init: Init = None,
+    subjects: Subjects = None,
     seed: Seed = 0,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -21,10 +24,12 @@ def composition(
         fastbody.experiment_composition,
         dataset,
         out,
+        labels=labels,
         arch=arch,
         epochs=epochs,
         folds=folds,
         init=init,
+        subjects=subjects,
         seed=seed,
         device=device,
         overwrite=overwrite,
