@@ -32,6 +32,7 @@ class S3:
         self._app = pytest.importorskip("moto.server").create_backend_app("s3")
         self._backend = pytest.importorskip("moto.s3.models").s3_backends["123456789012"]["aws"]
         self._turn, self.denied = threading.Lock(), None
+        self._backend.reset()
         self._backend.create_bucket("bucket", "us-east-1")
 
     def __call__(self, environ, start_response):

@@ -4,13 +4,15 @@ import ipaddress
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import fastbody
-from fastbody.cluster import session
+from fastbody.cluster import pool, session
 from fastbody.cluster.pool import Cluster, Machine
 from fastbody.datasets.stores import Folder
 from fastbody.scans.jobs import _Job, _Scan
@@ -92,6 +94,35 @@ def test_a_folder_that_a_worker_does_not_see(processes, tmp_path, monkeypatch):
     with pytest.raises(fastbody.FastbodyError, match=r"Ray worker on .* does not see this run's"):
         fastbody.synthesize(tmp_path / "out", 2, ray="auto", device="cpu")
     assert not (tmp_path / "its own disk").exists()
+
+
+def test_the_items_of_a_worker_that_is_gone_go_to_another(processes, monkeypatch):
+    """Ray's answers when a machine is lost: first that it is out of reach, then none at all."""
+    import ray
+
+    never = ray.remote(lambda: time.sleep(1000)).remote()
+
+    def worker(fate):
+        def run(_, item):
+            return never if fate == "silent" else ray.put((fate, item))
+
+        start = SimpleNamespace(remote=lambda _: ray.put(("fine", "cpu")))
+        return SimpleNamespace(start=start, run=SimpleNamespace(remote=run))
+
+    def opened(answer):
+        if answer[0] == "unreachable":
+            raise ray.exceptions.ActorUnavailableError("its machine is gone", None)
+        return answer[1]
+
+    cluster = Cluster([Machine(3, 0)], "cpu", None)
+    monkeypatch.setattr(pool, "_opened", opened)
+    monkeypatch.setattr(pool, "PATIENCE", 0.1)
+    with pytest.raises(fastbody.FastbodyError, match="its machine is gone"):
+        list(cluster._deal([worker("unreachable")], 1, [], ["a"]))
+    monkeypatch.setattr(pool, "ROUNDS", 1000)
+    workers = list(map(worker, ["unreachable", "silent", "fine"]))
+    assert sorted(cluster._deal(workers, 1, [], list("abcde"))) == list("abcde")
+    ray.cancel(never, force=True)
 
 
 def test_scans_or_pictures_that_a_worker_does_not_see(tmp_path):

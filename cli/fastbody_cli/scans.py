@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,7 +36,7 @@ def run_job(
         if options["labels"] and options["labels"].resolve() == Path(out).resolve():
             raise fastbody.UsageError(f"{out} holds the labels; choose another --out")
         check_destination(out, overwrite)
-    with progress_bar("scans") as progress:
+    with redirect_stdout(sys.stderr), progress_bar("scans") as progress:  # Ray prints its notices
         table = job(paths, progress=progress, **options)
     if out is None:
         write_csv(table, sys.stdout)

@@ -1,6 +1,7 @@
 """`fastbody synth`."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,7 +69,10 @@ def synth(
         people = read_people(table)
         _tell_columns(people)
     try:
-        with progress_bar("meshes", 2 * len(people) if people else n or 12000) as progress:
+        with (
+            redirect_stdout(sys.stderr),
+            progress_bar("meshes", 2 * len(people) if people else n or 12000) as progress,
+        ):
             made = fastbody.synthesize(
                 out,
                 n,

@@ -1,6 +1,7 @@
 """Hands a job's items to one worker a GPU, or one a core."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ from fastbody.cluster.worker import Answer, Setup, Worker
 from fastbody.devices import Device, resolve_device
 from fastbody.errors import FastbodyError, UsageError
 
-RETRIES = 3  # of an item whose worker dies
+RETRIES = 2  # by Ray, of an item whose worker dies
+ROUNDS = 3  # of such retries, each with the worker that is free next
 GPU_THREADS = 8  # at most, by default
 PATIENCE = 60.0  # seconds without any answer
 
@@ -113,11 +115,16 @@ class Cluster:
             w.start.remote(setup): (w, None) for w in workers
         }
         unfinished, queue = set(range(len(items))), list(range(len(items)))[::-1]
-        idle: list[Any] = []
+        idle: list[Any] = []  # a worker for each of its free threads
+        resting: list[tuple[float, Any]] = []
+        losses = Counter[int | None]()
         while unfinished:
+            while resting and (resting[0][0] < time.monotonic() or not (calls or idle)):
+                idle.append(resting.pop(0)[1])
             while idle and queue:
-                worker, item = idle.pop(0), queue.pop()
-                calls[worker.run.remote(setup, items[item])] = worker, item
+                if (item := queue.pop()) in unfinished:
+                    worker = idle.pop(0)
+                    calls[worker.run.remote(setup, items[item])] = worker, item
             ready, _ = ray.wait(list(calls), timeout=PATIENCE)
             if not ready:
                 _log.warning("Waiting for Ray's workers; `ray status` shows what they lack.")
@@ -125,7 +132,19 @@ class Cluster:
                 queue = queue or sorted(unfinished)
                 continue
             worker, number = calls.pop(ready[0])
-            value = _received(ready[0])
+            try:
+                value = _opened(ray.get(ready[0]))
+            except ray.exceptions.RayError as error:
+                # Ray's retries can run out before it notices that a whole machine has gone.
+                losses[number] += 1
+                allowed = len(workers) if number is None else ROUNDS
+                gone = isinstance(error, ray.exceptions.ActorUnavailableError)
+                if not gone or losses[number] == allowed:
+                    raise _failure(error) from error
+                if number is not None:
+                    queue.append(number)
+                    resting.append((time.monotonic() + PATIENCE, worker))
+                continue
             idle += [worker] * (threads if number is None else 1)
             if number is None:
                 self._devices[value] += 1
@@ -134,19 +153,17 @@ class Cluster:
                 yield value
 
 
-def _received(call: Any) -> Any:
-    import ray
-
-    try:
-        answer: Answer = ray.get(call)
-    except ray.exceptions.RayError as error:
-        last = str(error).strip().splitlines()[-1].strip()
-        raise FastbodyError(
-            f"a Ray worker has failed for good: {last.rstrip('.')}. Each machine needs fastbody "
-            f"{fastbody.__version__}, and each worker about 1 GB of memory."
-        ) from error
+def _opened(answer: Answer) -> Any:
     for warning in answer.warnings:
         _log.warning("%s", warning)
     if answer.error:
         raise FastbodyError(answer.error)
     return answer.value
+
+
+def _failure(error: Exception) -> FastbodyError:
+    last = str(error).strip().splitlines()[-1].strip().rstrip(".")
+    return FastbodyError(
+        f"a Ray worker has failed: {last}. Each machine needs fastbody {fastbody.__version__}, and "
+        "each worker about 1 GB of memory."
+    )
