@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fastbody.datasets.preview import preview_dataset as preview_dataset
     from fastbody.datasets.reader import Dataset as Dataset
     from fastbody.datasets.reader import open_dataset as open_dataset
+    from fastbody.datasets.stream import BodyStream as BodyStream
     from fastbody.datasets.synth import synthesize as synthesize
     from fastbody.datasets.tables import open_table as open_table
     from fastbody.datasets.tables import write_table as write_table
@@ -49,6 +50,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Bodies": "bodies.batch",
     "BodyModel": "bodies.model",
+    "BodyStream": "datasets.stream",
     "Camera": "render.camera",
     "Dataset": "datasets.reader",
     "describe_bodies": "scans.synthetic",

@@ -12,6 +12,11 @@ class Purpose(IntEnum):
     DISTANCE = 1
     PERSON = 2
     LATTICE = 3
+    AZIMUTH = 4
+    ELEVATION = 5
+    LIGHT = 6
+    WALL = 7
+    POSE = 8
 
 
 def check_seed(seed: int) -> None:

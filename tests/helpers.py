@@ -8,6 +8,9 @@ import torch
 import trimesh
 from hypothesis import strategies
 
+from fastbody_kernels.lanes import interleave
+from fastbody_kernels.projection import project
+from fastbody_kernels.raster import Rasterizer
 from fastbody_kernels.surfaces import Surfaces
 
 SEEDS = strategies.integers(0, 2**32 - 1)
@@ -52,3 +55,17 @@ def run(*arguments, **options):
     return subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options
     )
+
+
+def screen_of(mesh, camera, size, device, greys=None, lanes=1, **options):
+    """One mesh through one camera [3, 4]."""
+    greys = np.zeros(len(mesh.vertices)) if greys is None else greys
+    arrays = (interleave(tensor([values], device), lanes) for values in (mesh.vertices, greys))
+    return project(*arrays, faces_of(mesh, device), tensor([camera], device), size, **options)
+
+
+def picture(screen, rasterizer=Rasterizer, wall=200):
+    shape = 1, 1, screen.size, screen.size
+    images = torch.full(shape, wall, dtype=torch.uint8, device=screen.points.device)
+    rasterizer()(screen, images, 0)
+    return images[0, 0].cpu().numpy().astype(int)

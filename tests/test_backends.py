@@ -15,12 +15,10 @@ from bench.peers.pytorch3d import agreement, render_whole_images
 from fastbody.render.look import BACKGROUND
 from fastbody.render.pytorch3d import Pytorch3dRasterizer
 from fastbody.scans import kaolin
-from fastbody_kernels.projection import project
 from fastbody_kernels.raster import Rasterizer
-from fastbody_kernels.shading import shade
 from fastbody_kernels.voxels import count_voxels
 from fastbody_kernels.walls import Walls
-from helpers import blob, body_mesh, faces_of, surfaces_of, tensor
+from helpers import blob, body_mesh, picture, screen_of, surfaces_of, tensor
 
 needs_pytorch3d, needs_kaolin = (
     pytest.mark.skipif(not find_spec(name), reason=f"{name} is not installed")
@@ -33,14 +31,14 @@ AGREEMENT = 0.995
 def test_our_rasterizer_matches_images_that_pytorch3d_made(device):
     """`python -m tools.pytorch3d_reference` makes the file."""
     stored = np.load(Path(__file__).parent / "data/pytorch3d.npz")
-    vertices, greys, distances = (
-        tensor(stored[name], device)[None] for name in ("vertices", "greys", "distances")
+    mesh = trimesh.Trimesh(stored["vertices"], stored["faces"], process=False)
+    images = [
+        picture(screen_of(mesh, camera, 200, device, stored["greys"]), wall=BACKGROUND)
+        for camera in fastbody.Camera().matrices(tensor(stored["distances"], "cpu")).numpy()
+    ]
+    assert (
+        agreement(torch.tensor(np.array(images)), torch.from_numpy(stored["images"])) >= AGREEMENT
     )
-    cameras = fastbody.Camera().matrices(distances)
-    screen = project(vertices, tensor(stored["faces"], device).int(), cameras, 200)
-    images = torch.empty((1, 2, 200, 200), dtype=torch.uint8, device=device)
-    shade(screen, Rasterizer()(screen), greys, BACKGROUND, images)
-    assert agreement(images[0], torch.from_numpy(stored["images"])) >= AGREEMENT
 
 
 @pytest.mark.parametrize(
@@ -85,11 +83,11 @@ def test_pytorch3d_makes_the_same_dataset(tmp_path, device):
     ],
 )
 def test_pytorch3d_drops_no_face(device, shape, distance, size):
-    cameras = fastbody.Camera(size, y=0.013).matrices(tensor([[distance, distance + 0.1]], device))
-    vertices = tensor(shape.vertices + np.array([0.007, 0, 0]), device)[None]
-    screen = project(vertices, faces_of(shape, device), cameras, size)
-    ours, theirs = (kind()(screen).faces(screen) for kind in (Rasterizer, Pytorch3dRasterizer))
-    assert (ours >= 0).sum() > 10 and (ours != theirs).sum() <= 0.001 * (ours >= 0).sum()
+    camera = fastbody.Camera(size, y=0.013).matrices(torch.tensor(float(distance))).numpy()
+    moved = shape.copy().apply_translation([0.007, 0, 0])
+    screen = screen_of(moved, camera, size, device, 80 + 60 * moved.vertices[:, 1])
+    ours, theirs = (picture(screen, kind) for kind in (Rasterizer, Pytorch3dRasterizer))
+    assert (ours != 200).sum() > 3 and (abs(ours - theirs) > 1).sum() <= 0.002 * (ours != 200).sum()
 
 
 @needs_pytorch3d

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -73,6 +74,7 @@ def main() -> None:
     # would take a third of a short run.
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large tensors
     logging.getLogger("fastbody").addHandler(_Stderr())
     try:
         app(prog_name="fastbody")

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from fastbody.bodies.skeleton import Joint
+from fastbody.bodies.skeleton import BODY_JOINTS, Joint
 from fastbody_kernels.arcs import face_neighbours
 from fastbody_kernels.lighting import Fans, vertex_fans
 
@@ -14,6 +14,7 @@ from fastbody_kernels.lighting import Fans, vertex_fans
 ARM_SHARE = 0.6
 # How far from a joint its landmarks can lie, as a share of the template's height.
 REACH = {"PELVIS": 0.12, "SHOULDER": 0.1, "ELBOW": 0.05, "WRIST": 0.03}
+FARTHEST = 1.25  # of any skin from the chest, in the same measure
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Skin:
     seam: torch.Tensor  # int32 [2]: the ends of the edge at the top of the gap between the thighs
     arc_regions: tuple[torch.Tensor, ...]  # the upper back, the left arm and the right arm
     arc_neighbours: torch.Tensor  # of those three, one after another
+    parts: torch.Tensor  # uint8 [V]: one more than the joint, up to a wrist, that moves it most
+    reach: float  # metres from the chest beyond which no skin comes, in any pose
 
     @classmethod
     def build(
@@ -77,6 +80,10 @@ class Skin:
             back,
             *(arm & ~fingers | around[j] for arm, j in zip(arms, shoulders, strict=True)),
         ]
+        owners = np.arange(len(parents))
+        for finger in owners[BODY_JOINTS:].tolist():  # or jaw, or eye
+            owners[finger] = owners[parents[finger]]
+        moved = weights @ (owners[:, None] == np.arange(BODY_JOINTS))
         return cls(
             on_device(faces),
             Fans(*map(on_device, vertex_fans(faces, len(weights)))),
@@ -85,6 +92,8 @@ class Skin:
             on_device(_seam(faces[around[Joint.PELVIS]], template, joints[Joint.PELVIS])),
             tuple(on_device(faces[region]) for region in regions),
             on_device(np.concatenate([face_neighbours(faces[region]) for region in regions])),
+            on_device((moved.argmax(1) + 1).astype(np.uint8)),
+            float(FARTHEST * height),
         )
 
 

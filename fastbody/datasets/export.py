@@ -38,7 +38,7 @@ def export_dataset(
     path: str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
-    view: int = 1,
+    view: int | None = None,
     meshes: bool = True,
     body_model: ModelSource = None,
     device: Device = "auto",
@@ -50,7 +50,7 @@ def export_dataset(
     Args:
         path: a dataset that `synthesize` made.
         out: the folder to write to. The files appear only once all are written.
-        view: which of a mesh's images to write. Views 0, 1 and 2 are at 4, 5 and 6 m.
+        view: which of a mesh's images to write. By default the second, which is at 5 m.
         meshes: without them, their folders stay empty.
         body_model: the dataset's model, if it is not the built-in one and no meshes are stored.
         device: where meshes that are not stored are made.
@@ -59,6 +59,7 @@ def export_dataset(
     """
     dataset = open_dataset(path)
     count, views, *_ = dataset["image"].shape
+    view = min(1, views - 1) if view is None else view
     if not 0 <= view < views:
         raise UsageError(f"the view must be 0 to {views - 1}, not {view}")
     model = None
@@ -124,7 +125,10 @@ class _Export:
     def _vertices(self, rows: slice, betas: np.ndarray) -> np.ndarray:
         if self._model is None:
             return self._dataset.read("vertices", rows)
-        poses = np.stack([standard_pose(pose, BODY_JOINTS) for pose in self._pose[rows]])
+        if "rotations" in self._dataset:
+            poses = self._dataset.read("rotations", rows)
+        else:
+            poses = np.stack([standard_pose(pose, BODY_JOINTS) for pose in self._pose[rows]])
         return make_bodies(betas, self._sex[rows], poses, model=self._model).vertices.cpu().numpy()
 
 

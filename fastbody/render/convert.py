@@ -2,12 +2,22 @@
 
 from typing import Any
 
+import torch
+
 from fastbody.backends import import_backend
 from fastbody.bodies.batch import Bodies, Values
+from fastbody.devices import upload
 from fastbody.render.camera import Camera
-from fastbody.render.images import view_distances
+from fastbody.render.images import camera_places
 from fastbody.render.look import LIGHTING
-from fastbody_kernels.lighting import light_vertices
+from fastbody_kernels.lighting import light_vertices, vertex_normals
+
+
+def plain_greys(bodies: Bodies) -> torch.Tensor:
+    """The grey level [B, V] of each vertex in the paper's light."""
+    points = bodies.vertices[..., None]
+    lights = upload(LIGHTING.row(), bodies.device).expand(len(bodies), -1)[..., None]
+    return light_vertices(points, vertex_normals(points, bodies.model.skin.fans), lights)[..., 0]
 
 
 def to_pytorch3d(
@@ -25,10 +35,10 @@ def to_pytorch3d(
     """
     structures, renderer = map(import_backend, ("pytorch3d.structures", "pytorch3d.renderer"))
     camera = camera or Camera(y=bodies.model.chest_y)
-    metres = view_distances(bodies, distances)
+    metres = upload(camera_places(len(bodies), distances)[..., 0], bodies.device)
     count, views = metres.numel(), metres.shape[1]
 
-    greys = light_vertices(bodies.vertices, bodies.model.skin.fans, LIGHTING) / 255
+    greys = plain_greys(bodies) / 255
     meshes = structures.Meshes(
         bodies.vertices.repeat_interleave(views, 0),
         bodies.faces.long().expand(count, -1, -1),

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import torch
 
@@ -11,17 +12,51 @@ from fastbody.devices import map_slices, upload
 from fastbody.errors import UsageError
 from fastbody.render.camera import Camera
 from fastbody.render.look import BACKGROUND, LIGHTING
-from fastbody.render.pytorch3d import Pytorch3dRasterizer
-from fastbody_kernels.lighting import light_vertices
+from fastbody.render.scene import LIMITS
+from fastbody_kernels.lanes import LANES, interleave, separate
+from fastbody_kernels.lighting import light_vertices, vertex_normals
+from fastbody_kernels.maps import Maps, surface_maps
 from fastbody_kernels.projection import Screen, project
-from fastbody_kernels.raster import Fragments, Rasterizer
-from fastbody_kernels.shading import shade
+from fastbody_kernels.raster import Rasterizer
 
-Rasterize = Callable[[Screen], Fragments]
+Rasterize = Callable[[Screen, torch.Tensor, int], None]
 
-NEAREST = 1.0  # metres; any nearer, and a limb could reach the camera
-# Pixels drawn in one pass. Each needs 32 bytes, of which a CPU touches only the body's.
-PASS_PIXELS = {"cpu": 12 * 200**2, "cuda": 384 * 200**2}
+# Of one pass. Each pixel needs 16 bytes, of which a CPU touches only the body's.
+PASS_PIXELS = {"cpu": 1 << 22, "cuda": 1 << 25}
+PASS_MESHES = {"cpu": LANES["cpu"], "cuda": 512}
+
+
+class Views(NamedTuple):
+    """How each of B meshes is seen in K images."""
+
+    cameras: torch.Tensor  # [B, K, 3, 4]
+    turns: torch.Tensor  # [B, K, 3, 3]: a direction to the camera's frame
+    lights: torch.Tensor  # [B, K, 9], or [B, 1, 9] for all of a mesh's views
+    nearest: float  # the least of the distances
+
+    @classmethod
+    def aimed(
+        cls,
+        camera: Camera,
+        places: torch.Tensor,
+        device: torch.device,
+        lights: torch.Tensor | None = None,
+    ) -> Self:
+        """`places` [B, K, 3], on the host, are distances, azimuths and elevations.
+
+        `lights` [B, K, 9] stand as for a view from the front, and turn with the camera.
+        """
+        turns = camera.extrinsics(*places.unbind(2))[..., :3]
+        lights = LIGHTING.row().expand(len(places), 1, -1) if lights is None else lights
+        if places[..., 1:].any():
+            front = camera.extrinsics(torch.zeros(()))[:, :3]
+            moves = (turns[..., None] * front[:, None]).sum(2)
+            moves[(places[..., 1:] == 0).all(2)] = torch.eye(3)  # exactly, as in any other batch
+            lights = lights.expand(*places.shape[:2], -1).clone()
+            for vector in (lights[..., :3], lights[..., 3:6]):
+                vector.copy_((moves * vector[..., None, :]).sum(3))
+        parts = camera.matrices(*places.unbind(2)), turns, lights
+        return cls(*(upload(part, device) for part in parts), float(places[..., 0].min()))
 
 
 def choose_rasterizer(renderer: str, device: torch.device) -> Callable[[], Rasterize]:
@@ -30,37 +65,83 @@ def choose_rasterizer(renderer: str, device: torch.device) -> Callable[[], Raste
         return Rasterizer
     if renderer != "pytorch3d":
         raise UsageError(f"unknown renderer {renderer!r}: choose warp or pytorch3d")
+    from fastbody.render.pytorch3d import Pytorch3dRasterizer
+
     Pytorch3dRasterizer().check(device)
     return Pytorch3dRasterizer
 
 
 class Renderer(threading.local):
-    """Projects, rasterizes and shades. Each thread that uses it gets a rasterizer of its own."""
+    """Lights, projects and rasterizes. Each thread that uses it gets a rasterizer of its own."""
 
     def __init__(
         self, skin: Skin, camera: Camera, rasterizer: Callable[[], Rasterize] = Rasterizer
     ) -> None:
         self._skin, self._camera, self._rasterize = skin, camera, rasterizer()
 
-    def draw(self, vertices: torch.Tensor, cameras: torch.Tensor, out: torch.Tensor) -> None:
-        """Fill `out` [B, K, size, size] with `vertices` [B, V, 3], by `cameras` [B, K, 3, 4]."""
-        size, device, views = self._camera.size, vertices.device, cameras.shape[1]
-        images = max(1, PASS_PIXELS[device.type] // size**2)
+    def draw(
+        self,
+        vertices: torch.Tensor,
+        views: Views,
+        walls: Callable[[slice], torch.Tensor] | None = None,
+    ) -> torch.Tensor:
+        """Return uint8 [B, K, size, size] of `vertices` [B, V, 3], on their rows' `walls`."""
+        size, device = self._camera.size, vertices.device
+        lanes, options = LANES[device.type], self._options(views)
+        images = vertices.new_empty((*views.cameras.shape[:2], size, size), dtype=torch.uint8)
 
         def draw_meshes(rows: slice) -> None:
-            greys = light_vertices(vertices[rows], self._skin.fans, LIGHTING)
-            for first in range(0, views, images):  # more than once only for a single mesh
-                seen = rows, slice(first, first + images)
-                screen = project(vertices[rows], self._skin.faces, cameras[seen], size)
-                shade(screen, self._rasterize(screen), greys, BACKGROUND, out[seen])
+            points, own = interleave(vertices[rows], lanes), images[rows]
+            normals = vertex_normals(points, self._skin.fans)
+            own[:] = BACKGROUND if walls is None else walls(rows)
+            for view, cameras in enumerate(views.cameras[rows].unbind(1)):
+                if view < views.lights.shape[1]:
+                    greys = light_vertices(
+                        points, normals, interleave(views.lights[rows, view], lanes)
+                    )
+                screen = project(points, greys, self._skin.faces, cameras, size, **options)
+                self._rasterize(screen, own, view)
 
-        map_slices(draw_meshes, len(vertices), max(1, images // views), device)
+        map_slices(draw_meshes, len(vertices), self._pass(device), device)
+        return images
+
+    def maps(
+        self, vertices: torch.Tensor, views: Views, wanted: set[str]
+    ) -> dict[str, torch.Tensor]:
+        """The `wanted` fields of `Maps`, as [B, K, size, size, ...]; labels are body parts."""
+        skin, size, device = self._skin, self._camera.size, vertices.device
+        shape, options = (*views.cameras.shape[:2], size, size), self._options(views)
+        kinds = Maps(((), torch.float32), ((3,), torch.float16), ((), torch.uint8))._asdict()  # type: ignore[arg-type]
+        out = {n: vertices.new_empty(shape + kinds[n][0], dtype=kinds[n][1]) for n in wanted}
+
+        def map_meshes(rows: slice) -> None:
+            own = vertices[rows]
+            normals = vertex_normals(interleave(own, LANES[device.type]), skin.fans)
+            mesh = own, separate(normals, len(own)).contiguous(), skin.parts, skin.faces
+            for view in range(shape[1]):
+                seen = views.cameras[rows, view], views.turns[rows, view]
+                found = surface_maps(*mesh, *seen, size, **options)._asdict()
+                for name, values in out.items():
+                    values[rows, view] = found[name]
+
+        map_slices(map_meshes, len(vertices), self._pass(device), device)
+        return out
+
+    def _pass(self, device: torch.device) -> int:
+        return max(
+            1, min(PASS_MESHES[device.type], PASS_PIXELS[device.type] // self._camera.size**2)
+        )
+
+    def _options(self, views: Views) -> dict[str, bool]:
+        return {"orthographic": self._camera.orthographic, "clip": views.nearest < self._skin.reach}
 
 
 def render_bodies(
     bodies: Bodies,
     distances: Values = (4.0, 5.0, 6.0),
     *,
+    azimuths: Values = 0.0,
+    elevations: Values = 0.0,
     camera: Camera | None = None,
     renderer: str = "warp",
     rasterizer: Callable[[], Rasterize] | None = None,
@@ -69,26 +150,33 @@ def render_bodies(
 
     Args:
         bodies: drawn in their own pose.
-        distances: metres from the camera, as [K] for all bodies or [B, K].
+        distances: metres from the camera: one, [K] for all bodies, or [B, K].
+        azimuths: likewise, degrees toward the body's left.
+        elevations: likewise, degrees up.
         camera: by default 200 x 200 with a 60 mm lens, level with the model's chest.
         renderer: "warp" or "pytorch3d".
-        rasterizer: instead of a renderer, makes a function that turns a `Screen` into `Fragments`.
+        rasterizer: instead of a renderer, makes a function that draws a `Screen` over images.
     """
     camera = camera or Camera(y=bodies.model.chest_y)
     rasterizer = rasterizer or choose_rasterizer(renderer, bodies.device)
-    cameras = camera.matrices(view_distances(bodies, distances))
-    images = cameras.new_empty((*cameras.shape[:2], camera.size, camera.size), dtype=torch.uint8)
-    Renderer(bodies.model.skin, camera, rasterizer).draw(bodies.vertices, cameras, images)
-    return images
+    places = camera_places(len(bodies), distances, azimuths, elevations)
+    views = Views.aimed(camera, places, bodies.device)
+    return Renderer(bodies.model.skin, camera, rasterizer).draw(bodies.vertices, views)
 
 
-def view_distances(bodies: Bodies, distances: Values) -> torch.Tensor:
-    """Check a user's distances, [K] or [B, K], and return them as [B, K] beside the bodies."""
-    metres = torch.atleast_1d(numbers("distances", distances))
-    if metres.shape[:-1] not in ((), (len(bodies),)) or not metres.shape[-1]:
-        raise UsageError(
-            f"distances must be [views] or [{len(bodies)}, views], not {list(metres.shape)}"
-        )
-    if not ((metres >= NEAREST) & metres.isfinite()).all():
-        raise UsageError(f"distances must be finite, and at least {NEAREST:g} m")
-    return upload(metres, bodies.device).expand(len(bodies), -1)
+def camera_places(
+    count: int, distances: Values, azimuths: Values = 0.0, elevations: Values = 0.0
+) -> torch.Tensor:
+    """Check a user's values for `count` bodies, and return them as [count, K, 3] on the host."""
+    given = {"distances": distances, "azimuths": azimuths, "elevations": elevations}
+    checked = []
+    for name, values in given.items():
+        own, (low, high) = torch.atleast_1d(numbers(name, values)).cpu(), LIMITS[name]
+        if own.shape[:-1] not in ((), (count,)) or not own.shape[-1]:
+            raise UsageError(f"{name} must be [views] or [{count}, views], not {list(own.shape)}")
+        if not ((own >= low) & (own <= high)).all():
+            raise UsageError(f"{name} must be from {low:g} to {high:g}")
+        checked.append(own.expand(count, -1))
+    if len({own.shape[1] for own in checked} - {1}) > 1:
+        raise UsageError("distances, azimuths and elevations must have one number of views")
+    return torch.stack(torch.broadcast_tensors(*checked), 2)

@@ -10,7 +10,7 @@ from fastbody.bodies.skin import Skin
 from fastbody.measure.dimensions import measure_meshes, standard_meshes
 from fastbody.measure.names import DIMENSIONS
 from fastbody.render.camera import Camera
-from fastbody.render.images import Renderer
+from fastbody.render.images import Renderer, Views, camera_places
 from fastbody.render.sheets import PAPER, grid
 from fastbody_kernels.rays import first_hits
 from fastbody_kernels.surfaces import Surfaces
@@ -67,9 +67,8 @@ def _rotation(degrees: float) -> torch.Tensor:
 def _draw_view(vertices: torch.Tensor, skin: Skin, curves: dict[str, torch.Tensor]) -> Image.Image:
     """Render `vertices` [1, V, 3] under segments [N, 2, 3]; those behind the skin are faint."""
     camera = Camera(_SIZE * _SMOOTHING, pitch_degrees=4)
-    matrix = camera.matrices(vertices.new_full((1, 1), _DISTANCE))
-    pixels = vertices.new_empty((1, 1, camera.size, camera.size), dtype=torch.uint8)
-    Renderer(skin, camera).draw(vertices, matrix, pixels)
+    views = Views.aimed(camera, camera_places(1, _DISTANCE), vertices.device)
+    matrix, pixels = views.cameras, Renderer(skin, camera).draw(vertices, views)
     picture = Image.fromarray(pixels[0, 0].cpu().numpy()).convert("RGB")
     pen = ImageDraw.Draw(picture, "RGBA")
     for name, padded in curves.items():

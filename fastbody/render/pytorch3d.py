@@ -6,17 +6,18 @@ needs, and every bin that holds a face goes to pytorch3d as one small image of a
 """
 
 import torch
+import torch.nn.functional as F
 
 from fastbody.backends import import_backend, running
-from fastbody_kernels.projection import BLOCK, SAMPLES, Screen
-from fastbody_kernels.raster import LANES, Fragments
+from fastbody_kernels.lanes import separate
+from fastbody_kernels.projection import CLOSE, FINE, SAMPLES, Screen
 
-BIN_BLOCKS = 2
-BIN = BIN_BLOCKS * BLOCK  # samples along each side of a bin
+BIN = 8  # samples along each side of a bin
+PIXELS = BIN // SAMPLES
 
 
 class Pytorch3dRasterizer:
-    """Turns a `Screen` into `Fragments`. To size the bins, each pass waits for the device."""
+    """Draws a `Screen` over images. To size the bins, each pass waits for the device."""
 
     def __init__(self) -> None:
         # The public function wants `Meshes`, whose bookkeeping visits every bin in Python.
@@ -29,23 +30,25 @@ class Pytorch3dRasterizer:
             self._rasterize(torch.ones((1, 3, 3), device=device), counts)
 
     @torch.inference_mode()  # halves the time of pytorch3d's CPU code, which indexes tensors
-    def __call__(self, screen: Screen) -> Fragments:
-        images, across = screen.points.shape[:2].numel(), -(-screen.blocks // BIN_BLOCKS)
-        bins, faces = _bin_faces(screen, across)
+    def __call__(self, screen: Screen, images: torch.Tensor, view: int) -> None:
+        points, across = separate(screen.points, screen.count), -(-screen.size // PIXELS)
+        bins, faces = _bin_faces(points, screen, across)
         occupied, counts = bins.unique_consecutive(return_counts=True)
-        grid = images, across, BIN_BLOCKS, across, BIN_BLOCKS
-        samples = faces.new_zeros((*grid, LANES))
-        touched = faces.new_zeros(grid, dtype=torch.uint8)
-        if len(occupied):
-            seen, weights = self._rasterize(_triangles(screen, across, bins, faces), counts)
-            found = Fragments.adopt(torch.where(seen < 0, -1, faces[seen]), weights)
-            image, row, column = _places(occupied, across)
-            for whole, part in zip((samples, touched), found, strict=True):
-                whole[image, row, :, column] = part.unflatten(1, (BIN_BLOCKS, BIN_BLOCKS))
-        inside = slice(None), slice(screen.blocks), slice(screen.blocks)
-        return Fragments(
-            *(x.flatten(3, 4).flatten(1, 2)[inside].flatten(1, 2) for x in (samples, touched))
+        if not len(occupied):
+            return
+        triangles, greys = _triangles(points.contiguous(), screen.faces, across, bins, faces)
+        seen, weights = self._rasterize(triangles, counts)
+        levels = (greys[seen] * weights).sum(3).floor_().div_(FINE)
+        spare = across * PIXELS - screen.size
+        padded = F.pad(images[:, view], (0, spare, 0, spare))
+        tiles = padded.view(-1, across, PIXELS, across, PIXELS)
+        image, row, column = _places(occupied, across)
+        walls = (
+            tiles[image, row, :, column].repeat_interleave(SAMPLES, 1).repeat_interleave(SAMPLES, 2)
         )
+        pixels = F.avg_pool2d(levels.where(seen >= 0, walls), SAMPLES)
+        tiles[image, row, :, column] = pixels.add_(0.5).byte()
+        images[:, view] = padded[:, : screen.size, : screen.size]
 
     def _rasterize(
         self, triangles: torch.Tensor, counts: torch.Tensor
@@ -68,14 +71,16 @@ class Pytorch3dRasterizer:
         return seen[..., 0], weights[..., 0, :]
 
 
-def _bin_faces(screen: Screen, across: int) -> tuple[torch.Tensor, torch.Tensor]:
+def _bin_faces(
+    points: torch.Tensor, screen: Screen, across: int
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Pair each front face with every bin that holds a sample of its bounding box.
 
     Returns the pairs' bins, counted through all images and in rising order, and their faces.
     """
     side = screen.size * SAMPLES
     # With the images last, a face's corners are whole rows to copy.
-    flat = screen.points.flatten(0, 1)[..., :2].permute(2, 1, 0).contiguous()
+    flat = points[..., :2].permute(2, 1, 0).contiguous()
     a, b, c = (flat.index_select(1, corner) for corner in screen.faces.unbind(1))  # [2, F, N]
     first = a.minimum(b).minimum(c).ceil_().clamp_(0, side)
     end = a.maximum(b).maximum(c).ceil_().clamp_(0, side)
@@ -103,14 +108,18 @@ def _places(bins: torch.Tensor, across: int) -> tuple[torch.Tensor, torch.Tensor
 
 
 def _triangles(
-    screen: Screen, across: int, bins: torch.Tensor, faces: torch.Tensor
-) -> torch.Tensor:
-    """Each pair's corners [P, 3, 3]: x and y from 1 to -1 across its bin, and the depth."""
+    points: torch.Tensor,
+    corners: torch.Tensor,
+    across: int,
+    bins: torch.Tensor,
+    faces: torch.Tensor,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each pair's corners: [P, 3, 3], from 1 to -1 across its bin and in depth; and their greys."""
     image, row, column = _places(bins[:, None], across)
-    vertices = screen.faces.index_select(0, faces) + image * screen.points.shape[2]
-    corners = screen.points.view(-1, 4).index_select(0, vertices.flatten()).view(-1, 3, 4)
+    vertices = corners.index_select(0, faces) + image * points.shape[1]
+    own = points.view(-1, 4).index_select(0, vertices.flatten()).view(-1, 3, 4)
     x, y = (
-        (place * BIN + (BIN - 1) / 2 - corners[..., axis]) * (2 / BIN)
+        (place * BIN + (BIN - 1) / 2 - own[..., axis]) * (2 / BIN)
         for axis, place in enumerate((column, row))
     )
-    return torch.stack([x, y, 1 / corners[..., 2]], dim=2)
+    return torch.stack([x, y, CLOSE / own[..., 2]], dim=2), own[..., 3] / own[..., 2]

@@ -16,7 +16,7 @@ from fastbody.scans.names import Region
 from fastbody.scans.parts import Parts
 from fastbody.scans.soup import Soup
 from fastbody_kernels.projection import project
-from fastbody_kernels.raster import Rasterizer
+from fastbody_kernels.raster import nearest_faces
 from fastbody_kernels.sections import Planes, trace_sections
 from fastbody_kernels.surfaces import Surfaces
 
@@ -52,7 +52,7 @@ def draw_parts(parts: Parts, row: int, surfaces: Surfaces, planes: Planes) -> Im
 def draw_soup(soup: Soup, device: torch.device) -> Image.Image:
     """A scan that could not be cut, as it was stood up, and from whichever side."""
     vertices, faces = (torch.from_numpy(array).to(device) for array in (soup.vertices, soup.faces))
-    faces = torch.cat([faces, faces.flip(1)])[: 1 << 24]
+    faces = torch.cat([faces, faces.flip(1)])
     colours = np.broadcast_to(GREY, (len(faces), 3))
     views = {"": 0, " ": 90}
     return _draw(vertices, faces, colours, vertices.new_empty((0, 2, 3)), faces[:0, 0], views)
@@ -92,14 +92,14 @@ def _draw(
     lens = vertices.new_tensor([[focal, 0, -SIZE / 2], [0, -focal, -SIZE / 2], [0, 0, -1]])
     a, b, c = vertices[faces].unbind(1)
     normals = F.normalize(torch.linalg.cross(b - a, c - a), dim=1)
-    rasterize, panels = Rasterizer(), []
+    points, panels = vertices[None, ..., None], []
     for name, degrees in views.items():
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
         turn = vertices.new_tensor([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
         eye = turn @ (low + high) / 2 + vertices.new_tensor([0, 0, _DISTANCE])
         camera = lens @ torch.cat([turn, -eye[:, None]], dim=1)
-        screen = project(vertices[None], faces, camera[None, None], SIZE)
-        seen = rasterize(screen).faces(screen)[0].cpu().numpy()
+        screen = project(points, points[:, :, 0], faces, camera[None], SIZE, clip=False)
+        seen = nearest_faces(screen)[0].cpu().numpy()
         light = 0.4 + 0.6 * (normals @ (vertices.new_tensor([0.3, 0.4, 0.866]) @ turn)).abs()
         palette = np.vstack([colours * light.cpu().numpy()[:, None], PAPER]).astype(np.uint8)
         columns = np.flatnonzero((seen >= 0).any(0) | (np.arange(len(seen)) == SIZE))

@@ -19,6 +19,7 @@ import warp as wp
 _log = logging.getLogger("fastbody.kernels")
 _loading = threading.Lock()
 _loaded: set[tuple[str, torch.device]] = set()
+VARIANTS: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []  # for compiling ahead
 _SLOW_LOAD = 0.7  # seconds after which loading a module must mean compiling it
 
 if wp.config.log_level == wp.LOG_INFO:  # Warp's default prints to standard output
@@ -32,6 +33,26 @@ def configure(module: str, fused: bool = True) -> None:
     two triangles always agree about which side of their shared edge a point is on.
     """
     wp.set_module_options({"enable_backward": False, "fuse_fp": fused}, module)
+
+
+def variants(*used: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Decorate a function that writes a kernel around constants, such as a number of lanes.
+
+    Each of the kernels is compiled alone, on first use. `used` lists the constants that occur.
+    """
+    flags = f"{wp.config.cpu_compiler_flags or '-march=native'} -ffp-contract=fast"
+    options = {"enable_backward": False, "cpu_compiler_flags": flags}
+
+    def decorate(write: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.cache
+        def kernel(*constants: Any) -> Any:
+            with _loading:
+                return wp.kernel(write(*constants), module="unique", module_options=options)
+
+        VARIANTS.extend((kernel, own if isinstance(own, tuple) else (own,)) for own in used)
+        return kernel
+
+    return decorate
 
 
 def require(

@@ -1,23 +1,27 @@
-"""Lights the vertices of meshes, with smooth normals."""
+"""Smooth normals of meshes, and the light on their vertices."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import warp as wp
 
-from fastbody_kernels.launch import configure, launch_rows, natural, require
-
-configure(__name__)
+from fastbody_kernels.lanes import LANES, part, triple
+from fastbody_kernels.launch import launch_rows, natural, require, variants
 
 
 class Lighting(NamedTuple):
-    """Even light plus one lamp, in grey levels, on a surface seen from far along +z."""
+    """Even light plus one lamp, in grey levels, on a surface that is seen from afar."""
 
     lamp: tuple[float, float, float]  # its position
     ambient: float
     diffuse: float
     gloss: float
+    eye: tuple[float, float, float] = (0.0, 0.0, 1.0)  # the direction toward it
+
+    def row(self) -> torch.Tensor:
+        """The nine numbers that `light_vertices` takes."""
+        return torch.tensor([*self.lamp, *self.eye, self.ambient, self.diffuse, self.gloss])
 
 
 class Fans(NamedTuple):
@@ -35,61 +39,105 @@ def vertex_fans(faces: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return starts, turns[:, 1:].copy()
 
 
-@wp.kernel
-def _light(
-    span: int,
-    vertices: wp.array2d[wp.vec3],
-    starts: wp.array[int],
-    all_edges: wp.array[wp.vec2i],
-    lamp: wp.vec3,
-    ambient: float,
-    diffuse: float,
-    gloss: float,
-    all_normals: wp.array2d[wp.vec3],
-    all_greys: wp.array2d[float],
-) -> None:
-    """Two loops, so that the second vectorizes. A thread reads only the normals that it wrote."""
-    mesh, chunk = wp.tid()
-    count = vertices.shape[1]
-    points = wp.array(ptr=vertices[mesh].ptr, shape=(0,), dtype=wp.vec3)
-    edges = wp.array(ptr=all_edges.ptr, shape=(0,), dtype=wp.vec2i)
-    normals = wp.array(ptr=all_normals[mesh].ptr, shape=(0,), dtype=wp.vec3)
-    greys = wp.array(ptr=all_greys[mesh].ptr, shape=(0,), dtype=float)
-    vertex = natural(chunk * span)
-    end = wp.min(vertex + span, count)
-    while vertex < end:
-        point = points[vertex]
-        normal = wp.vec3()
-        k = natural(starts[vertex])
-        last = starts[vertex + 1]
-        while k < last:
-            edge = edges[k]
-            normal += wp.cross(points[edge[0]] - point, points[edge[1]] - point)
-            k += 1
-        normals[vertex] = normal
-        vertex += 1
+@variants(*LANES.values())
+def _normals(lanes: int) -> Any:
+    def normals(
+        span: int,
+        vertices: wp.array2d[float],
+        starts: wp.array[int],
+        all_edges: wp.array[wp.vec2i],
+        out: wp.array2d[float],
+    ) -> None:
+        group, chunk = wp.tid()
+        points, target = vertices[group], out[group]
+        edges = wp.array(ptr=all_edges.ptr, shape=(0,), dtype=wp.vec2i)
+        vertex = natural(chunk * span)
+        end = wp.min(vertex + span, starts.shape[0] - 1)
+        while vertex < end:
+            own, sums = part(points, vertex, 3 * lanes), wp.matrix(dtype=float, shape=(3, lanes))
+            k = natural(starts[vertex])
+            last = starts[vertex + 1]
+            while k < last:
+                b, c = part(points, edges[k][0], 3 * lanes), part(points, edges[k][1], 3 * lanes)
+                lane = int(0)
+                while lane < lanes:
+                    a = triple(own, lane, lanes)
+                    area = wp.cross(triple(b, lane, lanes) - a, triple(c, lane, lanes) - a)
+                    for axis in range(3):
+                        sums[axis, lane] += area[axis]
+                    lane += 1
+                k += 1
+            normal, lane = part(target, vertex, 3 * lanes), int(0)
+            while lane < lanes:
+                total = wp.vec3(sums[0, lane], sums[1, lane], sums[2, lane])
+                scale = 1.0 / wp.sqrt(wp.length_sq(total) + 1e-30)
+                for axis in range(3):
+                    normal[axis * lanes + lane] = total[axis] * scale
+                lane += 1
+            vertex += 1
 
-    vertex = natural(chunk * span)
-    while vertex < end:
-        point = points[vertex]
-        normal = normals[vertex]
-        normal *= 1.0 / wp.sqrt(wp.length_sq(normal) + 1e-30)
-        towards = (lamp - point) * (1.0 / wp.length(lamp - point))
-        facing = wp.dot(normal, towards)
-        # Blinn's highlight: the squared cosine to the half vector, raised to the eighth power.
-        shine = wp.max(facing + normal[2], 0.0)
-        shine *= shine / (2.0 + 2.0 * towards[2] + 1e-6)
-        for _ in range(3):
-            shine *= shine
-        greys[vertex] = ambient + diffuse * wp.max(facing, 0.0) + gloss * shine
-        vertex += 1
+    return normals
 
 
-def light_vertices(vertices: torch.Tensor, fans: Fans, lighting: Lighting) -> torch.Tensor:
-    """Return the grey level [B, V] of `vertices` [B, V, 3]."""
-    require("vertices", vertices, (None, len(fans.starts) - 1, 3), torch.float32)
-    greys = vertices.new_empty(vertices.shape[:2])
-    lamp, *strengths = lighting
-    outputs = vertices.new_empty(vertices.shape), greys
-    launch_rows(_light, *greys.shape, vertices, *fans, wp.vec3(lamp), *strengths, *outputs)
+def vertex_normals(vertices: torch.Tensor, fans: Fans) -> torch.Tensor:
+    """Return the unit normals of interleaved `vertices` [G, V, 3, lanes], weighted by area."""
+    require("vertices", vertices, (None, len(fans.starts) - 1, 3, None), torch.float32)
+    normals, kernel = vertices.new_empty(vertices.shape), _normals(vertices.shape[3])
+    launch_rows(kernel, *vertices.shape[:2], vertices.flatten(1), *fans, normals.flatten(1))
+    return normals
+
+
+@variants(*LANES.values())
+def _light(lanes: int) -> Any:
+    def light(
+        span: int,
+        vertices: wp.array2d[float],
+        normals: wp.array2d[float],
+        lights: wp.array2d[float],
+        out: wp.array2d[float],
+    ) -> None:
+        group, chunk = wp.tid()
+        points, turned, target = vertices[group], normals[group], out[group]
+        lamps, eyes = part(lights[group], 0, 3 * lanes), part(lights[group], 1, 3 * lanes)
+        strengths, levels = part(lights[group], 2, 3 * lanes), wp.vector(dtype=float, length=lanes)
+        vertex = natural(chunk * span)
+        end = wp.min(vertex + span, out.shape[1] // lanes)
+        while vertex < end:
+            own, own_normal = part(points, vertex, 3 * lanes), part(turned, vertex, 3 * lanes)
+            lane = int(0)
+            while lane < lanes:
+                normal, eye = triple(own_normal, lane, lanes), triple(eyes, lane, lanes)
+                towards = triple(lamps, lane, lanes) - triple(own, lane, lanes)
+                towards *= 1.0 / wp.sqrt(wp.length_sq(towards) + 1e-30)
+                facing = wp.dot(normal, towards)
+                # Blinn's highlight: the squared cosine to the half vector, to the eighth power.
+                shine = wp.max(facing + wp.dot(normal, eye), 0.05)
+                shine *= shine / (2.0 + 2.0 * wp.dot(towards, eye) + 0.0025)
+                for _ in range(3):
+                    shine *= shine
+                shares = wp.vec3(1.0, wp.max(facing, 0.0), shine)
+                levels[lane] = wp.dot(triple(strengths, lane, lanes), shares)
+                lane += 1
+            greys = part(target, vertex, lanes)
+            for each in range(lanes):
+                greys[each] = levels[each]
+            vertex += 1
+
+    return light
+
+
+def light_vertices(
+    vertices: torch.Tensor, normals: torch.Tensor, lights: torch.Tensor
+) -> torch.Tensor:
+    """Return the grey levels [G, V, lanes] of interleaved `vertices` [G, V, 3, lanes].
+
+    `lights` [G, 9, lanes] holds a `Lighting.row` for each mesh.
+    """
+    require("vertices", vertices, (None, None, 3, None), torch.float32)
+    groups, count, _, lanes = vertices.shape
+    require("normals", normals, vertices.shape, torch.float32)
+    require("lights", lights, (groups, 9, lanes), torch.float32)
+    greys = vertices.new_empty((groups, count, lanes))
+    arrays = (values.flatten(1) for values in (vertices, normals, lights, greys))
+    launch_rows(_light(lanes), groups, count, *arrays)
     return greys

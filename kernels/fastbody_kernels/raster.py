@@ -1,208 +1,216 @@
-"""Finds the nearest front face at every sample of an image."""
+"""Finds the nearest front face at every sample of an image.
 
-from typing import NamedTuple, Self
+A sample holds its closeness above its grey level or its face, so one integer maximum settles both.
+The result is the same in any order, and no bin can overflow.
+"""
+
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 import warp as wp
 
-from fastbody_kernels.launch import configure, launch_rows, natural
-from fastbody_kernels.projection import BLOCK, SAMPLES, Screen
-from fastbody_kernels.surfaces import edge_weights
+from fastbody_kernels.lanes import LANES, part
+from fastbody_kernels.launch import launch_rows, natural, variants
+from fastbody_kernels.projection import SAMPLES, Screen
+from fastbody_kernels.shading import CELL_HEIGHT, CELL_WIDTH, GREY_BITS, Canvas, shade
 
-configure(__name__, fused=False)
-
-LANES = BLOCK * BLOCK
-MAX_FACES = 1 << 24
-STEPS = 255  # of a barycentric weight
-_X = 0xFFFF  # the column's bits in a cell
-
-
-class Fragments(NamedTuple):
-    """What N images show, in square blocks of samples; blocks and their samples run row by row.
-
-    From its highest bit down, a sample holds the top 24 bits of float32 1 / depth, a byte each for
-    the barycentric weights of the second and third corner, and 24 bits of face. Zero is empty.
-    """
-
-    samples: torch.Tensor  # int64 [N, blocks, LANES]
-    touched: torch.Tensor  # uint8 [N, blocks]; zero promises that the block is empty
-
-    @classmethod
-    def adopt(cls, faces: torch.Tensor, weights: torch.Tensor) -> Self:
-        """Take another rasterizer's result.
-
-        Args:
-            faces: [N, side, side], the face at each sample, or -1.
-            weights: [N, side, side, 3], its perspective-correct barycentric weights.
-        """
-        second, third = (weights[..., 1:].clamp(0, 1) * STEPS).round().long().unbind(3)
-        samples = (1 << 40 | second << 32 | third << 24 | faces) * (faces >= 0)
-        spare = -faces.shape[1] % BLOCK
-        blocks = (
-            F.pad(samples, (0, spare, 0, spare)).unfold(1, BLOCK, BLOCK).unfold(2, BLOCK, BLOCK)
-        )
-        blocks = blocks.flatten(1, 2).flatten(2)
-        return cls(blocks, (blocks != 0).any(2).byte())
-
-    def faces(self, screen: Screen) -> torch.Tensor:
-        """Return the face at each sample: int64 [N, side, side], -1 for none."""
-        faces = torch.where(self.samples == 0, -1, self.samples % MAX_FACES)
-        grid = faces.view(-1, screen.blocks, screen.blocks, BLOCK, BLOCK).transpose(2, 3)
-        side = screen.size * SAMPLES
-        return grid.flatten(3).flatten(1, 2)[:, :side, :side]
+WINDOW = 4  # samples along each side of the squares that are tested at once
+# Times the area of a face's box, it exceeds any rounding of an edge. Faces grow by it, so that two
+# that share an edge leave no crack.
+_ROUNDING = 2.0**-21
 
 
 @wp.func
-def _corners(points: wp.array[wp.vec4], index: wp.vec3i) -> tuple[wp.vec4, wp.vec4, wp.vec4]:
-    return points[index[0]], points[index[1]], points[index[2]]
-
-
-@wp.func
-def _weights(a: wp.vec4, b: wp.vec4, c: wp.vec4, x: float, y: float) -> wp.vec3:
-    return edge_weights(
-        wp.vec2(a[1] - y, a[0] - x), wp.vec2(b[1] - y, b[0] - x), wp.vec2(c[1] - y, c[0] - x)
+def _corner(point: wp.array[float], lane: int, lanes: int) -> wp.vec4:
+    return wp.vec4(
+        point[lane], point[lanes + lane], point[2 * lanes + lane], point[3 * lanes + lane]
     )
 
 
 @wp.func
-def _sample(a: wp.vec4, b: wp.vec4, c: wp.vec4, x: float, y: float, face: int) -> wp.int64:
-    """A triangle's sample at a point inside it."""
-    w = _weights(a, b, c, x, y)
-    second, third = w[1] * b[2], w[2] * c[2]
-    total = w[0] * a[2] + second + third
-    step = (float(STEPS) + 0.99) / (total + 1e-30)
-    high = (wp.cast(total / (w[0] + w[1] + w[2] + 1e-30), wp.int32) & ~0xFF) | int(second * step)
-    return wp.int64(high) << wp.int64(32) | wp.int64(wp.uint32(int(third * step) << 24 | face))
+def _least(a: float, b: float) -> float:
+    """One instruction, where Warp's own minimum first looks for NaN."""
+    return wp.where(a < b, a, b)
 
 
 @wp.func
-def _faces_camera(a: wp.vec4, b: wp.vec4, c: wp.vec4) -> bool:
-    return (b[1] - a[1]) * (c[0] - a[0]) > (b[0] - a[0]) * (c[1] - a[1])
+def _most(a: float, b: float) -> float:
+    return wp.where(a > b, a, b)
 
 
-@wp.func
-def _box(a: wp.vec4, b: wp.vec4, c: wp.vec4) -> tuple[int, int, int, int]:
-    """The first column and row of samples in a triangle's box, and the first ones past it."""
-    i, j, k = wp.cast(a[3], wp.int32), wp.cast(b[3], wp.int32), wp.cast(c[3], wp.int32)
-    left, right = wp.min(i & _X, wp.min(j & _X, k & _X)), wp.max(i & _X, wp.max(j & _X, k & _X))
-    return left, wp.min(i, wp.min(j, k)) >> 16, right, wp.max(i, wp.max(j, k)) >> 16
+@variants(*((lanes, False) for lanes in LANES.values()), (1, True))
+def _rasterize(lanes: int, numbered: bool) -> Any:
+    key_type, key_bytes = (wp.int64, 8) if numbered else (wp.int32, 4)
 
+    def rasterize(
+        span: int,
+        screen: wp.array2d[float],
+        all_faces: wp.array[wp.vec3i],
+        side: float,
+        canvas: wp.array3d[key_type],
+        touched: wp.array3d[wp.uint8],
+    ) -> None:
+        """Slide a window over a face's box in each lane's image; most need only one.
 
-@wp.kernel
-def _clear(span: int, buffer: wp.array3d[wp.int64], touched: wp.array2d[wp.uint8]) -> None:
-    image, chunk = wp.tid()
-    flags = wp.array(ptr=touched[image].ptr, shape=(touched.shape[1],), dtype=wp.uint8)
-    block = natural(chunk * span)
-    end = wp.min(block + span, touched.shape[1])
-    while block < end:
-        if flags[block] != wp.uint8(0):
-            flags[block] = wp.uint8(0)
-            samples = wp.array(ptr=buffer[image, block].ptr, shape=(LANES,), dtype=wp.int64)
-            for lane in range(LANES):
-                samples[lane] = wp.int64(0)
-        block += 1
+        Five planes say what a face is at a sample: three barycentric weights, the closeness, and
+        the grey times the closeness. They are set up for all lanes at once.
+        """
+        group, chunk = wp.tid()
+        points, faces = screen[group], wp.array(ptr=all_faces.ptr, shape=(0,), dtype=wp.vec3i)
+        samples = canvas[group * lanes].ptr
+        flags = wp.array(ptr=touched[group * lanes].ptr, shape=(0,), dtype=wp.uint8)
+        rows, stride = canvas.shape[1], canvas.shape[2]
+        used = (1 << wp.min(canvas.shape[0] - group * lanes, lanes)) - 1
+        lefts, rights = wp.vector(dtype=float, length=lanes), wp.vector(dtype=float, length=lanes)
+        bottoms, margins = (
+            wp.vector(dtype=float, length=lanes),
+            wp.vector(dtype=float, length=lanes),
+        )
+        xs, ys = wp.vector(dtype=float, length=lanes), wp.vector(dtype=float, length=lanes)
+        across, down = (
+            wp.matrix(dtype=float, shape=(5, lanes)),
+            wp.matrix(dtype=float, shape=(5, lanes)),
+        )
+        starts, places = (
+            wp.matrix(dtype=float, shape=(5, lanes)),
+            wp.matrix(dtype=int, shape=(2, lanes)),
+        )
+        keys = wp.vector(dtype=key_type, length=16)
 
-
-@wp.kernel
-def _rasterize(
-    span: int,
-    screen: wp.array2d[wp.vec4],
-    all_faces: wp.array[wp.vec3i],
-    across: int,
-    all_windows: wp.array2d[wp.vec2i],
-    all_finds: wp.array2d[wp.vec3i],
-    buffer: wp.array3d[wp.int64],
-    touched: wp.array2d[wp.uint8],
-) -> None:
-    """Slide a window of 4 x 4 samples over each triangle's box; most need only one.
-
-    A CPU cannot predict which triangles hold samples, or how many. So each step appends to a queue
-    without a branch, and the next drains it. A thread uses only its own stretch of the queues.
-    """
-    image, chunk = wp.tid()
-    count = all_faces.shape[0]
-    points = wp.array(ptr=screen[image].ptr, shape=(0,), dtype=wp.vec4)
-    faces = wp.array(ptr=all_faces.ptr, shape=(0,), dtype=wp.vec3i)
-    windows = wp.array(ptr=all_windows[image].ptr, shape=(0,), dtype=wp.vec2i)
-    finds = wp.array(ptr=all_finds[image].ptr, shape=(0,), dtype=wp.vec3i)
-    flags = wp.array(ptr=touched[image].ptr, shape=(0,), dtype=wp.uint8)
-    samples = wp.array(ptr=buffer[image].ptr, shape=(0,), dtype=wp.int64)
-
-    head = natural(chunk * span)
-    tail, face, end = int(head), int(head), wp.min(head + span, count)
-    while face < end:
-        a, b, c = _corners(points, faces[face])
-        i, j, k = wp.cast(a[3], wp.int32), wp.cast(b[3], wp.int32), wp.cast(c[3], wp.int32)
-        spread = (i ^ j) | (i ^ k)
-        windows[tail] = wp.vec2i(face, 0)
-        tail += int(_faces_camera(a, b, c)) & int(spread & _X != 0) & int(spread > _X)
-        face += 1
-
-    while head < tail:
-        at, kept, found = int(head), int(head), int(head)
-        while at < tail:
-            face, shift = windows[at][0], windows[at][1]
-            a, b, c = _corners(points, faces[face])
-            left, top, right, bottom = _box(a, b, c)
-            x, y = left + (shift & _X), top + (shift >> 16)
-            lane, hits = int(0), int(0)
-            while lane < LANES:
-                column, row = x + (lane & 3), y + (lane >> 2)
-                w = _weights(a, b, c, float(column), float(row))
-                inside = int(w[0] >= 0.0) & int(w[1] >= 0.0) & int(w[2] >= 0.0)
-                hits |= (inside & int(column < right) & int(row < bottom)) << lane
+        face = natural(chunk * span)
+        end = wp.min(face + span, all_faces.shape[0])
+        while face < end:
+            index = faces[face]
+            first, second = part(points, index[0], 4 * lanes), part(points, index[1], 4 * lanes)
+            third = part(points, index[2], 4 * lanes)
+            lane, live = int(0), int(0)
+            while lane < lanes:
+                a, b = _corner(first, lane, lanes), _corner(second, lane, lanes)
+                c = _corner(third, lane, lanes)
+                left, right = _least(a[0], _least(b[0], c[0])), _most(a[0], _most(b[0], c[0]))
+                top, bottom = _least(a[1], _least(b[1], c[1])), _most(a[1], _most(b[1], c[1]))
+                margin = (right - left + 4.0) * (bottom - top + 4.0) * _ROUNDING
+                area = (b[1] - a[1]) * (c[0] - a[0]) - (b[0] - a[0]) * (c[1] - a[1])
+                x, y = wp.ceil(_most(left, 0.0)), wp.ceil(_most(top, 0.0))
+                last_x, last_y = _least(right, side), _least(bottom, side)
+                live |= (int(area > margin) & int(x < last_x) & int(y < last_y)) << lane
+                lefts[lane] = x
+                xs[lane] = x
+                ys[lane] = y
+                rights[lane] = last_x
+                bottoms[lane] = last_y
+                margins[lane] = margin
                 lane += 1
-            finds[found] = wp.vec3i(face, y << 16 | x, hits)
-            found += int(hits != 0)
-            goes_on = int(x + BLOCK < right)
-            onward = (shift + BLOCK) * goes_on + ((shift & ~_X) + (BLOCK << 16)) * (1 - goes_on)
-            windows[kept] = wp.vec2i(face, onward)
-            kept += goes_on | int(y + BLOCK < bottom)
-            at += 1
-        tail = int(kept)
+            live &= used
 
-        at, done = int(head), int(0)
-        while at < found:
-            find = finds[at]
-            hits = find[2] & ~done
-            lowest = hits & -hits
-            lane = (wp.cast(float(lowest), wp.int32) >> 23) - 127
-            x, y = (find[1] & _X) + (lane & 3), (find[1] >> 16) + (lane >> 2)
-            block = (y >> 2) * across + (x >> 2)
-            a, b, c = _corners(points, faces[find[0]])
-            sample = _sample(a, b, c, float(x), float(y), find[0])
-            wp.atomic_max(samples, block * LANES + (y & 3) * BLOCK + (x & 3), sample)
-            flags[block] = wp.uint8(1)  # racing threads all write the same byte
-            last = int(hits == lowest)
-            done = (done | lowest) & (last - 1)
-            at += last
+            if live != 0:
+                lane = int(0)
+                while lane < lanes:
+                    a = _corner(first, lane, lanes)
+                    u, v = _corner(second, lane, lanes) - a, _corner(third, lane, lanes) - a
+                    scale = 1.0 / (u[1] * v[0] - u[0] * v[1])
+                    dx, dy = wp.vec2(-v[1], u[1]) * scale, wp.vec2(v[0], -u[0]) * scale
+                    across[0, lane] = -dx[0] - dx[1]
+                    down[0, lane] = -dy[0] - dy[1]
+                    for k in range(2):
+                        across[1 + k, lane] = dx[k]
+                        down[1 + k, lane] = dy[k]
+                        across[3 + k, lane] = dx[0] * u[2 + k] + dx[1] * v[2 + k]
+                        down[3 + k, lane] = dy[0] * u[2 + k] + dy[1] * v[2 + k]
+                    margins[lane] *= scale
+                    lane += 1
+
+            while live != 0:
+                lane, more = int(0), int(0)
+                while lane < lanes:
+                    a, x, y = _corner(first, lane, lanes), xs[lane], ys[lane]
+                    grown = margins[lane]
+                    at_corner = wp.vector(1.0 + grown, grown, grown, a[2], a[3], length=5)
+                    for k in range(5):
+                        shift = across[k, lane] * (x - a[0]) + down[k, lane] * (y - a[1])
+                        starts[k, lane] = at_corner[k] + shift
+                    column, row = natural(int(x)), natural(int(y))
+                    places[0, lane] = (lane * rows + row) * stride + column
+                    cell_row = lane * touched.shape[1] + row // CELL_HEIGHT + 1
+                    places[1, lane] = cell_row * touched.shape[2] + column // CELL_WIDTH + 1
+                    goes_on = x + float(WINDOW) < rights[lane]
+                    next_y = wp.where(goes_on, y, y + float(WINDOW))
+                    xs[lane] = wp.where(goes_on, x + float(WINDOW), lefts[lane])
+                    ys[lane] = next_y
+                    more |= int(next_y < bottoms[lane]) << lane
+                    lane += 1
+
+                lane = int(0)
+                while lane < lanes:
+                    if (live >> lane) & 1 != 0:
+                        spot = int(0)
+                        while spot < 16:
+                            x, y = float(spot & 3), float(spot >> 2)
+                            values, signs = wp.vector(dtype=float, length=5), int(0)
+                            for k in range(5):
+                                values[k] = (
+                                    starts[k, lane] + across[k, lane] * x + down[k, lane] * y
+                                )
+                            for k in range(3):
+                                signs |= wp.cast(values[k], wp.int32)
+                            closeness = wp.cast(values[3], wp.int32)
+                            if wp.static(numbered):
+                                key = wp.int64(closeness) << wp.int64(32) | wp.int64(face)
+                            else:
+                                grey = int(values[4] / values[3])
+                                key = (closeness << 4) & ~GREY_BITS | grey & GREY_BITS
+                            keys[spot] = wp.where(signs < 0, key_type(0), key)
+                            spot += 1
+                        for k in range(4):
+                            offset = wp.uint64(natural(places[0, lane])) + wp.uint64(k * stride)
+                            line = wp.array(
+                                ptr=samples + offset * wp.uint64(key_bytes),
+                                shape=(0,),
+                                dtype=key_type,
+                            )
+                            for step in range(4):
+                                # A vector unit takes whole rows; a GPU pays for each atomic.
+                                if wp.static(lanes > 1) or keys[4 * k + step] > key_type(0):
+                                    wp.atomic_max(line, step, keys[4 * k + step])
+                        flags[natural(places[1, lane])] = wp.uint8(1)  # any racers write the same
+                    lane += 1
+                live &= more
+            face += 1
+
+    return rasterize
+
+
+def _run(screen: Screen, canvas: Canvas) -> None:
+    points, side = screen.points, float(screen.size * SAMPLES)
+    kernel = _rasterize(points.shape[3], canvas.samples.dtype == torch.int64)
+    launch_rows(
+        kernel, len(points), len(screen.faces), points.flatten(1), screen.faces, side, *canvas
+    )
+
+
+def nearest_faces(screen: Screen) -> torch.Tensor:
+    """Return int32 [count, side, side]: the face at each sample, or -1. It takes one lane."""
+    if screen.points.shape[3] != 1:
+        raise ValueError("the meshes must not be interleaved in more than one lane")
+    canvas, side = Canvas.blank(screen, torch.int64), screen.size * SAMPLES
+    _run(screen, canvas)
+    samples = canvas.samples[:, :side, :side]
+    return samples.int().masked_fill_(samples == 0, -1)
 
 
 class Rasterizer:
-    """Rasterizes into memory that it keeps, so each result lasts until its next call.
-
-    One integer atomic on (1 / depth, face) settles each sample, so the result is the same in any
-    order, and no bin can overflow. Use one Rasterizer a thread.
-    """
+    """Draws screens, in memory that it keeps. Use one a thread."""
 
     def __init__(self) -> None:
-        self._scratch = Fragments(torch.empty(0, 0, LANES), torch.empty(0, 0))
+        self._blank: dict[tuple[int, torch.device], Canvas] = {}
 
-    def __call__(self, screen: Screen) -> Fragments:
-        points = screen.points.flatten(0, 1)
-        images, blocks = len(points), screen.blocks**2
-        if len(screen.faces) > MAX_FACES:
-            raise ValueError(f"a mesh may have at most {MAX_FACES:,} faces")
-        kept = self._scratch.touched
-        if len(kept) < images or kept.shape[1] != blocks or kept.device != points.device:
-            self._scratch = Fragments(
-                points.new_zeros((images, blocks, LANES), dtype=torch.int64),
-                points.new_zeros((images, blocks), dtype=torch.uint8),
-            )
-        fragments = Fragments(*(array[:images] for array in self._scratch))
-        launch_rows(_clear, images, blocks, *fragments)
-        work = images, len(screen.faces)
-        queues = screen.faces.new_empty((*work, 2)), screen.faces.new_empty((*work, 3))
-        launch_rows(_rasterize, *work, points, screen.faces, screen.blocks, *queues, *fragments)
-        return fragments
+    def __call__(self, screen: Screen, images: torch.Tensor, view: int) -> None:
+        """Draw over one view of `images`, contiguous uint8 [count, views, size, size]."""
+        kind = screen.size, screen.points.device
+        canvas = self._blank.pop(kind, None)  # it comes back only once it is blank again
+        if canvas is None or len(canvas.samples) < screen.count:
+            canvas = Canvas.blank(screen, torch.int32)
+        own = Canvas(*(array[: screen.count] for array in canvas))
+        _run(screen, own)
+        shade(own, images, view)
+        self._blank = {kind: canvas}

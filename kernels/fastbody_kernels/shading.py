@@ -1,98 +1,112 @@
-"""Turns fragments into anti-aliased grey images."""
+"""Turns samples into anti-aliased grey images."""
+
+from typing import NamedTuple, Self
 
 import torch
 import warp as wp
 
 from fastbody_kernels.launch import configure, launch_rows, natural, require
-from fastbody_kernels.projection import BLOCK, SAMPLES, Screen
-from fastbody_kernels.raster import LANES, MAX_FACES, STEPS, Fragments
+from fastbody_kernels.projection import FINE, SAMPLES, Screen
 
 configure(__name__)
 
-_PIXELS = BLOCK // SAMPLES  # along each side of a block
-_FINE = 4  # steps to a grey level, so that a face's three corners fit in 30 bits
-_MASK = 256 * _FINE - 1
+CELL_WIDTH, CELL_HEIGHT = 16, 4  # samples
+GREY_BITS = 256 * FINE - 1
+_PIXELS = CELL_WIDTH // SAMPLES
+_COVERED = 1 << 12  # is added to a sample's grey, so that a pixel's sum also counts them
+_Totals = wp.types.vector(_PIXELS, wp.int32)
 
 
-@wp.kernel
-def _pack_faces(
-    span: int, all_greys: wp.array2d[float], all_faces: wp.array[wp.vec3i], packed: wp.array2d[int]
-) -> None:
-    mesh, chunk = wp.tid()
-    count = all_faces.shape[0]
-    greys = wp.array(ptr=all_greys[mesh].ptr, shape=(all_greys.shape[1],), dtype=float)
-    faces = wp.array(ptr=all_faces.ptr, shape=(count,), dtype=wp.vec3i)
-    target = wp.array(ptr=packed[mesh].ptr, shape=(count,), dtype=int)
-    face = natural(chunk * span)
-    end = wp.min(face + span, count)
-    while face < end:
-        index = faces[face]
-        bits = int(0)
-        for corner in range(3):
-            level = int(greys[natural(index[corner])] * float(_FINE) + 0.5)
-            bits |= wp.clamp(level, 0, 255 * _FINE) << (10 * corner)
-        target[face] = bits
-        face += 1
+class Canvas(NamedTuple):
+    """The samples of N images, with room past their right and lower edges. Zero is empty.
+
+    `touched` has a flag a cell, after a spare row and column. A flag stands for its cell and the
+    three to the right and below, and all other cells are empty.
+    """
+
+    samples: torch.Tensor  # [N, rows, stride]
+    touched: torch.Tensor  # uint8
+
+    @classmethod
+    def blank(cls, screen: Screen, dtype: torch.dtype) -> Self:
+        rows, columns = (
+            -(-screen.size * SAMPLES // side) + 1 for side in (CELL_HEIGHT, CELL_WIDTH)
+        )
+        shape = screen.count, rows * CELL_HEIGHT, columns * CELL_WIDTH
+        if shape[1] * shape[2] * min(screen.count, screen.points.shape[3]) >= 2**31:
+            raise ValueError(f"a group of images of {screen.size} pixels must be smaller")
+        flags = screen.faces.new_zeros((screen.count, rows, columns), dtype=torch.uint8)
+        return cls(screen.faces.new_zeros(shape, dtype=dtype), flags)
+
+
+@wp.func
+def _level(sample: int) -> int:
+    return wp.where(sample != 0, sample & GREY_BITS | _COVERED, 0)
+
+
+@wp.func
+def _paint(pixels: wp.array[wp.uint8], totals: _Totals, count: int) -> None:
+    k = int(0)
+    while k < count:
+        wall = (4 - (totals[k] >> 12)) * FINE * int(pixels[k])
+        pixels[k] = wp.uint8(((totals[k] & (_COVERED - 1)) + wall + 2 * FINE) >> 4)
+        k += 1
 
 
 @wp.kernel
 def _shade(
     span: int,
-    packed: wp.array2d[int],
-    buffer: wp.array3d[wp.int64],
-    touched: wp.array2d[wp.uint8],
-    background: int,
-    images: wp.array3d[wp.uint8],
+    canvas: wp.array3d[int],
+    touched: wp.array3d[wp.uint8],
+    view: int,
+    images: wp.array4d[wp.uint8],
 ) -> None:
+    """A thread reads and empties only the samples of its own cells."""
     image, chunk = wp.tid()
-    mesh, size = image // (images.shape[0] // packed.shape[0]), images.shape[1]
-    across = (size + _PIXELS - 1) // _PIXELS
-    faces = wp.array(ptr=packed[mesh].ptr, shape=(packed.shape[1],), dtype=int)
-    flags = wp.array(ptr=touched[image].ptr, shape=(touched.shape[1],), dtype=wp.uint8)
-    pixels = wp.array(ptr=images[image].ptr, shape=(size * size,), dtype=wp.uint8)
-    block = natural(chunk * span)
-    end = wp.min(block + span, touched.shape[1])
-    while block < end:
-        if flags[block] != wp.uint8(0):
-            samples = wp.array(ptr=buffer[image, block].ptr, shape=(LANES,), dtype=wp.int64)
-            levels = wp.vector(dtype=int, length=LANES)
-            lane = int(0)
-            while lane < LANES:
-                high, low = int(samples[lane] >> wp.int64(32)), int(samples[lane])
-                bits = faces[low & (MAX_FACES - 1)]
-                a, b, c = bits & _MASK, (bits >> 10) & _MASK, bits >> 20
-                level = a * STEPS + (b - a) * (high & 0xFF) + (c - a) * ((low >> 24) & 0xFF)
-                levels[lane] = wp.where(high != 0, level, background * _FINE * STEPS)
-                lane += 1
-            row, column = block // across, block % across
-            for pixel in range(4):
-                top = (pixel >> 1) * 2 * BLOCK + (pixel & 1) * 2
-                total = (
-                    levels[top] + levels[top + 1] + levels[top + BLOCK] + levels[top + BLOCK + 1]
-                )
-                y, x = row * _PIXELS + (pixel >> 1), column * _PIXELS + (pixel & 1)
-                if y < size and x < size:
-                    grey = natural(total + 2 * _FINE * STEPS) // (4 * _FINE * STEPS)
-                    pixels[natural(y * size + x)] = wp.uint8(wp.min(grey, 255))
-        block += 1
+    size, stride, across = images.shape[2], canvas.shape[2], touched.shape[2]
+    flags = wp.array(ptr=touched[image].ptr, shape=(0,), dtype=wp.uint8)
+    samples, picture = canvas[image].ptr, images[image, view].ptr
+    cell = natural(chunk * span)
+    end = wp.min(cell + span, (touched.shape[1] - 1) * across - 1)
+    while cell < end:
+        below = natural(cell + across)
+        if flags[cell] | flags[cell + 1] | flags[below] | flags[below + 1] != wp.uint8(0):
+            x = cell % across * _PIXELS
+            for half in range(2):
+                y = cell // across * 2 + half
+                start = samples + wp.uint64(8) * wp.uint64(y * stride + x)
+                upper = wp.array(ptr=start, shape=(0,), dtype=int)
+                lower = wp.array(ptr=start + wp.uint64(4 * stride), shape=(0,), dtype=int)
+                levels, k = wp.vector(dtype=int, length=CELL_WIDTH), int(0)
+                while k < CELL_WIDTH:
+                    levels[k] = _level(upper[k]) + _level(lower[k])
+                    k += 1
+                for step in range(CELL_WIDTH):
+                    upper[step] = 0
+                for step in range(CELL_WIDTH):
+                    lower[step] = 0
+                totals = _Totals()
+                for step in range(_PIXELS):
+                    totals[step] = levels[2 * step] + levels[2 * step + 1]
+                pixels = wp.array(ptr=picture + wp.uint64(y * size + x), shape=(0,), dtype=wp.uint8)
+                if y < size:
+                    if x + _PIXELS <= size:
+                        _paint(pixels, totals, _PIXELS)
+                    else:
+                        _paint(pixels, totals, size - x)
+        cell += 1
 
 
-def shade(
-    screen: Screen, fragments: Fragments, greys: torch.Tensor, background: int, out: torch.Tensor
-) -> None:
-    """Fill `out`, contiguous uint8 [B, K, size, size], with the mean of each pixel's four samples.
+def shade(canvas: Canvas, images: torch.Tensor, view: int) -> None:
+    """Give each pixel of `images[:, view]` the mean of its four samples, and empty the canvas.
 
-    Each sample interpolates the `greys` [B, V] of its face's vertices.
+    `images` is contiguous uint8 [N, views, size, size]. An empty sample keeps the pixel's grey.
     """
-    meshes, views, count, _ = screen.points.shape
-    images, blocks = meshes * views, screen.blocks**2
-    require("greys", greys, (meshes, count), torch.float32)
-    require("samples", fragments.samples, (images, blocks, LANES), torch.int64)
-    require("touched", fragments.touched, (images, blocks), torch.uint8)
-    require("out", out, (meshes, views, screen.size, screen.size), torch.uint8)
-    if not out.is_contiguous():
-        raise ValueError("out must be contiguous")
-    packed = screen.faces.new_empty((meshes, len(screen.faces)))
-    launch_rows(_pack_faces, *packed.shape, greys, screen.faces, packed)
-    out.fill_(background)
-    launch_rows(_shade, images, blocks, packed, *fragments, background, out.flatten(0, 1))
+    count, rows, columns = canvas.touched.shape
+    require("images", images, (count, None, images.shape[-1], None), torch.uint8)
+    if not (images.is_contiguous() and 0 <= view < images.shape[1]):
+        raise ValueError("images must be contiguous, and hold the view")
+    if -(-images.shape[-1] * SAMPLES // CELL_HEIGHT) + 1 != rows:
+        raise ValueError("the images and the canvas differ in size")
+    launch_rows(_shade, count, (rows - 1) * columns - 1, *canvas, view, images)
+    canvas.touched.zero_()
