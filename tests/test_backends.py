@@ -62,14 +62,17 @@ def test_an_unknown_renderer_is_refused(tmp_path):
 
 
 @needs_pytorch3d
-def test_pytorch3d_makes_the_same_dataset(tmp_path, device):
+@pytest.mark.parametrize("projection", ["perspective", "orthographic"])
+def test_pytorch3d_makes_the_same_dataset(tmp_path, device, monkeypatch, projection):
+    scene = fastbody.Scene(distances="0.3, 4:7", projection=projection, background="random")
     for renderer in ("warp", "pytorch3d"):
-        fastbody.synthesize(tmp_path / renderer, 4, renderer=renderer, device=device)
+        fastbody.synthesize(tmp_path / renderer, 4, scene=scene, renderer=renderer, device=device)
+        monkeypatch.setattr(Rasterizer, "__call__", None)  # so that only pytorch3d can draw
     ours, theirs = (fastbody.open_dataset(tmp_path / name) for name in ("warp", "pytorch3d"))
     assert theirs.attributes["renderer"] == "pytorch3d"
     assert np.array_equal(ours.read("dimensions"), theirs.read("dimensions"))
     images = [torch.from_numpy(data.read("image")) for data in (ours, theirs)]
-    assert agreement(*images) >= AGREEMENT and not torch.equal(*images)
+    assert agreement(*images) >= AGREEMENT
 
 
 @needs_pytorch3d

@@ -96,7 +96,7 @@ def test_a_mesh_has_no_cracks_even_with_its_vertices_on_samples(device, seed):
 @settings(max_examples=8)
 @given(SEEDS)
 def test_large_and_cut_faces_leave_no_cracks(device, seed):
-    room = blob(seed, 2)
+    room = blob(seed, 2).apply_scale(10)
     room.apply_translation([0, 0, 0] - room.vertices[seed % 100] * 0.8).invert()
     camera = [[100, 0, -256, 0], [0, -100, -256, 0], [0, 0, -1, 0]]
     screen = screen_of(room, camera, 512, device, lanes=LANES[device])
@@ -157,7 +157,7 @@ def test_an_image_does_not_depend_on_its_batch(device):
 
 def test_another_rasterizer_plugs_in(device):
     def number(screen, images, view):
-        images[:, view, 0] = screen.count + view
+        images[:, view, 0] = screen.meshes + view
 
     bodies = fastbody.sample_bodies(2, device=device)
     images = fastbody.render_bodies(bodies, rasterizer=lambda: number)

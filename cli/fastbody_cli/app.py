@@ -33,18 +33,13 @@ app = typer.Typer(
 )
 for command in (synth, features, measure, info, preview, export, predict):
     app.command()(command)
-for name, purpose, commands in (
-    ("train", "Train a network.", [train_dimensions.dimensions, train_composition.composition]),
-    (
-        "experiment",
-        "Repeat a paper's experiments.",
-        [experiment_dimensions.dimensions, experiment_composition.composition],
-    ),
-):
-    group = typer.Typer(help=purpose, no_args_is_help=True, rich_markup_mode=None)
-    for member in commands:
-        group.command()(member)
-    app.add_typer(group, name=name)
+train, experiment = (typer.Typer(no_args_is_help=True, rich_markup_mode=None) for _ in range(2))
+train.command()(train_dimensions.dimensions)
+train.command()(train_composition.composition)
+experiment.command()(experiment_dimensions.dimensions)
+experiment.command()(experiment_composition.composition)
+app.add_typer(train, name="train", help="Train a network.")
+app.add_typer(experiment, name="experiment", help="Repeat a paper's experiments.")
 
 
 def _print_version(wanted: bool) -> None:

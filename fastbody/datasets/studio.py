@@ -36,7 +36,7 @@ class Field(NamedTuple):
 def fields(scene: Scene, betas: int, joints: int) -> dict[str, Field]:
     """What `Studio.shoot` returns."""
 
-    def field(dtype: str, note: str | dict[str, str] = "", **sizes: int) -> Field:
+    def field(dtype: str, note: str | dict[str, str] = "", /, **sizes: int) -> Field:
         return Field(
             dtype, sizes, {"description": note} if isinstance(note, str) and note else note or {}
         )

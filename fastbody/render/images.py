@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 
@@ -55,8 +55,8 @@ class Views(NamedTuple):
             lights = lights.expand(*places.shape[:2], -1).clone()
             for vector in (lights[..., :3], lights[..., 3:6]):
                 vector.copy_((moves * vector[..., None, :]).sum(3))
-        parts = camera.matrices(*places.unbind(2)), turns, lights
-        return cls(*(upload(part, device) for part in parts), float(places[..., 0].min()))
+        cameras, nearest = camera.matrices(*places.unbind(2)), float(places[..., 0].min())
+        return cls(upload(cameras, device), upload(turns, device), upload(lights, device), nearest)
 
 
 def choose_rasterizer(renderer: str, device: torch.device) -> Callable[[], Rasterize]:
@@ -132,7 +132,7 @@ class Renderer(threading.local):
             1, min(PASS_MESHES[device.type], PASS_PIXELS[device.type] // self._camera.size**2)
         )
 
-    def _options(self, views: Views) -> dict[str, bool]:
+    def _options(self, views: Views) -> dict[str, Any]:
         return {"orthographic": self._camera.orthographic, "clip": views.nearest < self._skin.reach}
 
 

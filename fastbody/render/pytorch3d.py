@@ -27,17 +27,20 @@ class Pytorch3dRasterizer:
         """Raise unless this build of pytorch3d runs on `device`."""
         counts = torch.ones(1, dtype=torch.int64, device=device)
         with running("pytorch3d", device):
-            self._rasterize(torch.ones((1, 3, 3), device=device), counts)
+            self._rasterize(torch.ones((1, 3, 3), device=device), counts, True)
 
     @torch.inference_mode()  # halves the time of pytorch3d's CPU code, which indexes tensors
     def __call__(self, screen: Screen, images: torch.Tensor, view: int) -> None:
-        points, across = separate(screen.points, screen.count), -(-screen.size // PIXELS)
+        points, across = separate(screen.points, screen.meshes), -(-screen.size // PIXELS)
         bins, faces = _bin_faces(points, screen, across)
         occupied, counts = bins.unique_consecutive(return_counts=True)
         if not len(occupied):
             return
         triangles, greys = _triangles(points.contiguous(), screen.faces, across, bins, faces)
-        seen, weights = self._rasterize(triangles, counts)
+        if not screen.orthographic:
+            greys /= triangles[..., 2]
+            triangles[..., 2] = CLOSE / triangles[..., 2]
+        seen, weights = self._rasterize(triangles, counts, not screen.orthographic)
         levels = (greys[seen] * weights).sum(3).floor_().div_(FINE)
         spare = across * PIXELS - screen.size
         padded = F.pad(images[:, view], (0, spare, 0, spare))
@@ -51,7 +54,7 @@ class Pytorch3dRasterizer:
         images[:, view] = padded[:, : screen.size, : screen.size]
 
     def _rasterize(
-        self, triangles: torch.Tensor, counts: torch.Tensor
+        self, triangles: torch.Tensor, counts: torch.Tensor, perspective: bool
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """The nearest of `triangles` at each sample of each bin, or -1, and its weights."""
         seen, _, weights, _ = self._native.rasterize_meshes(
@@ -64,7 +67,7 @@ class Pytorch3dRasterizer:
             1,  # faces_per_pixel
             0,  # bin_size: no bins of its own
             0,  # max_faces_per_bin
-            True,  # perspective_correct
+            perspective,
             False,  # clip_barycentric_coords
             False,  # cull_backfaces: they are gone already
         )
@@ -114,7 +117,7 @@ def _triangles(
     bins: torch.Tensor,
     faces: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each pair's corners: [P, 3, 3], from 1 to -1 across its bin and in depth; and their greys."""
+    """Each pair's corners: [P, 3, 3], with x and y from 1 to -1 across its bin; and their greys."""
     image, row, column = _places(bins[:, None], across)
     vertices = corners.index_select(0, faces) + image * points.shape[1]
     own = points.view(-1, 4).index_select(0, vertices.flatten()).view(-1, 3, 4)
@@ -122,4 +125,4 @@ def _triangles(
         (place * BIN + (BIN - 1) / 2 - own[..., axis]) * (2 / BIN)
         for axis, place in enumerate((column, row))
     )
-    return torch.stack([x, y, CLOSE / own[..., 2]], dim=2), own[..., 3] / own[..., 2]
+    return torch.stack([x, y, own[..., 2]], dim=2), own[..., 3]

@@ -11,24 +11,26 @@ from fastbody_kernels.launch import launch_rows, natural, require, variants
 SAMPLES = 2  # along each side of a pixel
 MAX_SIZE = 4096  # pixels
 NEAR, FAR = 0.01, 500.0  # the depths that are drawn
-CLOSE = 1024.0  # over a depth, it gives a number whose exponent takes four bits
+CLOSE, DEEP = 1024.0, 256.0  # CLOSE / depth and DEEP * depth need four bits of exponent
 FINE = 4  # steps to a grey level
 
 _Points = wp.types.matrix((4, 4), wp.float32)
 
 
 class Screen(NamedTuple):
-    """`count` meshes of one topology, each seen in a square image.
+    """Meshes of one topology, each seen in a square image.
 
     `points` is interleaved float32 [G, V, 4, lanes]: x and y in samples, with the top left sample
-    at (0, 0) and y running down; CLOSE / depth; and that times the grey level in FINE steps. A
-    vertex that is too near or too far has an x of NaN.
+    at (0, 0) and y running down; CLOSE / depth; and that times the grey level in FINE steps. All
+    four are linear across a face in the image, as DEEP * depth and the plain level are in their
+    place if it is orthographic. A vertex that is too near or too far has an x of NaN.
     """
 
     points: torch.Tensor
     faces: torch.Tensor  # int32 [F, 3]
-    count: int
+    meshes: int
     size: int  # pixels along each side
+    orthographic: bool
 
 
 @wp.func
@@ -47,7 +49,9 @@ def _place(seen: wp.vec3, grey: float, orthographic: bool) -> wp.vec4:
     scale = wp.where(orthographic, float(SAMPLES), closeness * (float(SAMPLES) / CLOSE))
     x = wp.where(int(seen[2] >= NEAR) & int(seen[2] < FAR) != 0, seen[0] * scale - 0.5, wp.nan)
     level = wp.where(grey > 0.0, wp.where(grey < 255.0, grey, 255.0), 0.0) * float(FINE) + 0.5
-    return wp.vec4(x, seen[1] * scale - 0.5, closeness, closeness * level)
+    third = wp.where(orthographic, DEEP * seen[2], closeness)
+    fourth = wp.where(orthographic, level, closeness * level)
+    return wp.vec4(x, seen[1] * scale - 0.5, third, fourth)
 
 
 @variants(*LANES.values())
@@ -178,4 +182,4 @@ def project(
         )
         a, b, c, d = torch.arange(count, points.shape[1], device=faces.device).int().view(-1, 4).T
         faces = torch.cat([faces, torch.stack([a, b, c], 1), torch.stack([a, c, d], 1)])
-    return Screen(points, faces, len(cameras), size)
+    return Screen(points, faces, len(cameras), size, orthographic)

@@ -4,6 +4,7 @@ A sample holds its closeness above its grey level or its face, so one integer ma
 The result is the same in any order, and no bin can overflow.
 """
 
+import itertools
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ WINDOW = 4  # samples along each side of the squares that are tested at once
 # Times the area of a face's box, it exceeds any rounding of an edge. Faces grow by it, so that two
 # that share an edge leave no crack.
 _ROUNDING = 2.0**-21
+_REVERSE = (1 << 27) - 1  # the bits in which a screen's depths differ
 
 
 @wp.func
@@ -38,8 +40,8 @@ def _most(a: float, b: float) -> float:
     return wp.where(a > b, a, b)
 
 
-@variants(*((lanes, False) for lanes in LANES.values()), (1, True))
-def _rasterize(lanes: int, numbered: bool) -> Any:
+@variants(*itertools.product(LANES.values(), (False, True), (False, True)))
+def _rasterize(lanes: int, numbered: bool, orthographic: bool) -> Any:
     key_type, key_bytes = (wp.int64, 8) if numbered else (wp.int32, 4)
 
     def rasterize(
@@ -154,11 +156,14 @@ def _rasterize(lanes: int, numbered: bool) -> Any:
                             for k in range(3):
                                 signs |= wp.cast(values[k], wp.int32)
                             closeness = wp.cast(values[3], wp.int32)
+                            if wp.static(orthographic):
+                                closeness, level = closeness ^ _REVERSE, values[4]
+                            else:
+                                level = values[4] / values[3]
                             if wp.static(numbered):
                                 key = wp.int64(closeness) << wp.int64(32) | wp.int64(face)
                             else:
-                                grey = int(values[4] / values[3])
-                                key = (closeness << 4) & ~GREY_BITS | grey & GREY_BITS
+                                key = (closeness << 4) & ~GREY_BITS | int(level) & GREY_BITS
                             keys[spot] = wp.where(signs < 0, key_type(0), key)
                             spot += 1
                         for k in range(4):
@@ -182,14 +187,14 @@ def _rasterize(lanes: int, numbered: bool) -> Any:
 
 def _run(screen: Screen, canvas: Canvas) -> None:
     points, side = screen.points, float(screen.size * SAMPLES)
-    kernel = _rasterize(points.shape[3], canvas.samples.dtype == torch.int64)
+    kernel = _rasterize(points.shape[3], canvas.samples.dtype == torch.int64, screen.orthographic)
     launch_rows(
         kernel, len(points), len(screen.faces), points.flatten(1), screen.faces, side, *canvas
     )
 
 
 def nearest_faces(screen: Screen) -> torch.Tensor:
-    """Return int32 [count, side, side]: the face at each sample, or -1. It takes one lane."""
+    """Return int32 [meshes, side, side]: the face at each sample, or -1. It takes one lane."""
     if screen.points.shape[3] != 1:
         raise ValueError("the meshes must not be interleaved in more than one lane")
     canvas, side = Canvas.blank(screen, torch.int64), screen.size * SAMPLES
@@ -205,12 +210,12 @@ class Rasterizer:
         self._blank: dict[tuple[int, torch.device], Canvas] = {}
 
     def __call__(self, screen: Screen, images: torch.Tensor, view: int) -> None:
-        """Draw over one view of `images`, contiguous uint8 [count, views, size, size]."""
+        """Draw over one view of `images`, contiguous uint8 [meshes, views, size, size]."""
         kind = screen.size, screen.points.device
         canvas = self._blank.pop(kind, None)  # it comes back only once it is blank again
-        if canvas is None or len(canvas.samples) < screen.count:
+        if canvas is None or len(canvas.samples) < screen.meshes:
             canvas = Canvas.blank(screen, torch.int32)
-        own = Canvas(*(array[: screen.count] for array in canvas))
+        own = Canvas(*(array[: screen.meshes] for array in canvas))
         _run(screen, own)
         shade(own, images, view)
         self._blank = {kind: canvas}

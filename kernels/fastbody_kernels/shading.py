@@ -1,6 +1,6 @@
 """Turns samples into anti-aliased grey images."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 import warp as wp
@@ -32,10 +32,10 @@ class Canvas(NamedTuple):
         rows, columns = (
             -(-screen.size * SAMPLES // side) + 1 for side in (CELL_HEIGHT, CELL_WIDTH)
         )
-        shape = screen.count, rows * CELL_HEIGHT, columns * CELL_WIDTH
-        if shape[1] * shape[2] * min(screen.count, screen.points.shape[3]) >= 2**31:
+        shape = screen.meshes, rows * CELL_HEIGHT, columns * CELL_WIDTH
+        if shape[1] * shape[2] * min(screen.meshes, screen.points.shape[3]) >= 2**31:
             raise ValueError(f"a group of images of {screen.size} pixels must be smaller")
-        flags = screen.faces.new_zeros((screen.count, rows, columns), dtype=torch.uint8)
+        flags = screen.faces.new_zeros((screen.meshes, rows, columns), dtype=torch.uint8)
         return cls(screen.faces.new_zeros(shape, dtype=dtype), flags)
 
 
@@ -45,7 +45,7 @@ def _level(sample: int) -> int:
 
 
 @wp.func
-def _paint(pixels: wp.array[wp.uint8], totals: _Totals, count: int) -> None:
+def _paint(pixels: wp.array[wp.uint8], totals: Any, count: int) -> None:
     k = int(0)
     while k < count:
         wall = (4 - (totals[k] >> 12)) * FINE * int(pixels[k])

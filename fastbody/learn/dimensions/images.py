@@ -74,8 +74,8 @@ class Selection:
 
     def __str__(self) -> str:
         distance = f"{self.distance:g} m" if isinstance(self.distance, float) else self.distance
-        parts = self.sex, self.pose is not None and f"pose {self.pose}", distance
-        return ", ".join(filter(None, (*parts, self.together and "angles together"))) or "all"
+        parts = self.sex, f"pose {self.pose}" * (self.pose is not None), distance
+        return ", ".join(filter(None, (*parts, "angles together" * self.together))) or "all"
 
 
 class ImageDataset(torch.utils.data.Dataset[Sample]):

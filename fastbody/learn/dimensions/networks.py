@@ -130,8 +130,8 @@ class FramedNetwork(Network):
         return ((metres - batch.dimensions).abs() / self.units).mean() + self.GUESS_WEIGHT * miss
 
     def optimizer(self) -> torch.optim.Optimizer:
-        inner = *(m for m in self.eyes if isinstance(m, nn.Conv2d)), self.gather, self.mix
-        matrices = [layer.weight for layer in inner]
+        matrices = [layer.weight for layer in self.eyes if isinstance(layer, nn.Conv2d)]
+        matrices += self.gather.weight, self.mix.weight
         others = [p for p in self.parameters() if all(p is not matrix for matrix in matrices)]
         dtype = fast_type(self.means.device)
         return Muon(matrices, others, rates=(0.02, 0.002), decay=0.05, dtype=dtype)
