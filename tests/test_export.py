@@ -47,7 +47,7 @@ def test_meshes_that_are_not_stored_are_made_again(small, tmp_path):
     fastbody.synthesize(tmp_path / "with.zarr", 5, seed=3, meshes=True, device="cpu")
     fastbody.export_dataset(tmp_path / "with.zarr", tmp_path / "stored")
     result = run("export", small, "--out", "made", "--device", "cpu", cwd=tmp_path)
-    assert result.stdout == "Wrote view 1 of 5 meshes to made.\n"
+    assert result.stdout == "Wrote 5 meshes to made.\n"
     assert files(tmp_path / "made") == files(tmp_path / "stored")
 
 

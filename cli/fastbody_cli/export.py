@@ -14,8 +14,8 @@ def export(
     dataset: Dataset,
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
     view: Annotated[
-        int, typer.Option(help="A mesh's image: 0, 1 and 2 are at 4, 5 and 6 m; 3 to 5 are drawn.")
-    ] = 1,
+        int | None, typer.Option(help="Which of a mesh's images; by default 1, which is at 5 m.")
+    ] = None,
     meshes: Annotated[bool, typer.Option(help="Write the OBJ files, about 0.5 MB each.")] = True,
     body_model: BodyModel = None,
     device: Device = "auto",
@@ -33,4 +33,4 @@ def export(
             overwrite=overwrite,
             progress=progress,
         )
-    print(f"Wrote view {view} of {count:,} mesh{'es' * (count > 1)} to {out}.")
+    print(f"Wrote {count:,} mesh{'es' * (count > 1)} to {out}.")

@@ -19,10 +19,16 @@ def info(
         str, typer.Argument(help="A dataset from `synth`, or a .zarr table from `features`.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with all settings.")] = False,
+    scene: Annotated[bool, typer.Option("--scene", help="Print its scene, as TOML.")] = False,
 ) -> None:
     """Check a dataset and describe what it holds."""
     from fastbody.datasets.tables import table_attributes
 
+    if scene:
+        from fastbody.datasets.models import scene_of
+
+        print(scene_of(fastbody.open_dataset(dataset)).toml(), end="")
+        return
     is_table = table_attributes(dataset) is not None
     summary = _table_summary(dataset) if is_table else fastbody.open_dataset(dataset).summary()
     if as_json:

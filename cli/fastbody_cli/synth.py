@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,10 @@ from fastbody_cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from fastbody.datasets.people import PeopleTable
+
+
+def _text(metavar: str, purpose: str) -> Any:
+    return typer.Option(metavar=metavar, help=purpose)
 
 
 def synth(
@@ -46,6 +50,27 @@ def synth(
             "the paper.",
         ),
     ] = None,
+    scene: Annotated[
+        Path | None, _text("TOML", "A file of scene settings, named like the next twelve flags.")
+    ] = None,
+    size: Annotated[int | None, _text("PIXELS", "Of each side.  [default: 200]")] = None,
+    views: Annotated[int | None, _text("N", "Cut or repeat the distances to give N.")] = None,
+    distances: Annotated[
+        str | None, _text("LIST", "Metres, or ranges to draw from, such as 4,5,4.2:7.2.")
+    ] = None,
+    azimuths: Annotated[
+        str | None, _text("LIST", "Degrees or ranges at each distance, such as front,side.")
+    ] = None,
+    elevations: Annotated[str | None, _text("LIST", "Likewise, at each azimuth.")] = None,
+    projection: Annotated[str | None, _text("perspective|orthographic", "Of the camera.")] = None,
+    lens_mm: Annotated[float | None, _text("MM", "On a 32 mm sensor.  [default: 60]")] = None,
+    pitch: Annotated[float | None, _text("DEGREES", "Downward.  [default: 5]")] = None,
+    lighting: Annotated[str | None, _text("fixed|random", "The lamp and its strength.")] = None,
+    background: Annotated[str | None, _text("plain|random", "The wall.")] = None,
+    pose_jitter: Annotated[float | None, _text("DEGREES", "Random turns of the joints.")] = None,
+    outputs: Annotated[
+        str | None, _text("LIST", "Any of silhouette,depth,normals,parts,joints,cameras, or all.")
+    ] = None,
     renderer: Annotated[
         str, typer.Option(metavar="warp|pytorch3d", help="Whose rasterizer draws the images.")
     ] = "warp",
@@ -62,6 +87,13 @@ def synth(
 
     The same command resumes a run that was interrupted.
     """
+    flags: dict[str, object]
+    flags = {"size": size, "views": views, "distances": distances, "azimuths": azimuths}
+    flags |= {"elevations": elevations, "projection": projection, "lens_mm": lens_mm}
+    flags |= {"pitch": pitch, "lighting": lighting, "background": background}
+    flags |= {"pose_jitter": pose_jitter, "outputs": outputs}
+    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    settings = fastbody.Scene.read(scene, **given) if scene else fastbody.Scene(**given)
     people = None
     if table is not None:
         from fastbody.datasets.people import read_people
@@ -82,6 +114,7 @@ def synth(
                 features=features,
                 body_model=body_model,
                 population=population,
+                scene=settings,
                 renderer=renderer,
                 device=device,
                 ray=ray,

@@ -1,7 +1,8 @@
 """Tells images that are like a network's training data from those that are not.
 
-It holds the ranges in which the body's outline lay, and the principal components of the bodies cut
-out. What those cannot rebuild, anywhere in the cut, is strange.
+An outline's top and bottom must lie, and agree, as those of training did. And the principal
+components of the bodies that were cut out must rebuild every patch of a cut about as well as they
+did in training.
 """
 
 from typing import Self
@@ -14,17 +15,16 @@ from fastbody.learn.dimensions.feeding import in_order
 from fastbody.learn.dimensions.framing import CONTRAST, cut_out, locate
 from fastbody.learn.dimensions.images import ImageDataset
 from fastbody.learn.tensors import Tensors
-from fastbody_kernels.windows import find_boxes
 
-SIDE, PATCH, COMPONENTS = 48, 4, 96
-MOST_IMAGES = 4096
-SLACK = 1.5  # times the worst that a calibration image did
-MARGIN = 0.02, 0.5  # beyond the outlines' ranges: a share of the image, and of the range
+SIDE, PATCH, COMPONENTS = 48, 4, 128
+MOST_IMAGES = 6000
+SLACK = 1.25  # times the worst of training, and more for few subjects
+NOISE = 4.0  # grey levels that any patch may be off, as after JPEG compression
 
 REASONS = (
     "ok",
     "refused: it is blank",
-    "refused: it shows no whole body on a plain wall, placed as in training",
+    "refused: it shows no whole body on a smooth wall, placed as in training",
     "refused: it does not look like the bodies in training",
 )
 
@@ -37,43 +37,54 @@ class Likeness:
     def learn(cls, learning: ImageDataset, calibration: ImageDataset, device: torch.device) -> Self:
         """The components come from `learning`, and the limits also from `calibration`."""
 
-        def look(images: ImageDataset) -> tuple[torch.Tensor, torch.Tensor]:
-            rows = np.sort(np.random.default_rng(0).permutation(len(images))[:MOST_IMAGES])
+        def look(images: ImageDataset) -> list[torch.Tensor]:
+            """At the most unusual subjects, and at a sample of the others."""
+            labels = images.dimensions
+            oddness = np.abs((labels - labels.mean(0)) / (labels.std(0) + 1e-6)).max(1)
+            some = np.random.default_rng(0).permutation(len(images))[: MOST_IMAGES * 3 // 4]
+            rows = np.union1d(some, np.argsort(-oddness, kind="stable")[: MOST_IMAGES // 4])
             seen = [_look(batch.image) for batch in in_order(images.subset(rows), device)]
-            boxes, cuts = map(torch.cat, zip(*seen, strict=True))
-            return boxes, cuts
+            return list(map(torch.cat, zip(*seen, strict=True)))
 
-        (boxes, cuts), (other_boxes, other_cuts) = look(learning), look(calibration)
-        mean = cuts.mean(0)
-        axes = torch.svd_lowrank(cuts - mean, min(COMPONENTS, len(cuts) // 2 + 1))[2]
-        low, high = torch.cat([boxes, other_boxes]).aminmax(dim=0)
-        margin = MARGIN[0] + MARGIN[1] * (high - low) / len(np.unique(learning.subject)) ** 0.5
-        tensors = {"mean": mean, "axes": axes, "low": low - margin, "high": high + margin}
-        worst = cls(tensors)._strangeness(other_cuts).amax(0)
-        return cls(tensors | {"limits": SLACK * worst})
+        own, others = look(learning), look(calibration)
+        places, cuts = (torch.cat(pair) for pair in zip(own, others, strict=True))
+        rounding = torch.eye(places.shape[1], device=device) / learning.scene.size**2
+        tensors = {
+            "centre": places.mean(0),
+            "precision": (places.T.cov() + rounding / 4).inverse(),
+            "mean": (mean := own[1].mean(0)),
+            "axes": torch.svd_lowrank(own[1] - mean, min(COMPONENTS, len(own[1]) // 4 + 1))[2],
+        }
+        distance, left, plain = cls(tensors)._strangeness(places, cuts)
+        slack = SLACK + 20 / len(np.unique(np.r_[learning.subject, calibration.subject]))
+        nearby = F.max_pool2d(left.amax(0), 3, 1, 1)
+        limits = {"distance": distance.max(), "left": nearby + NOISE, "plain": plain.max()}
+        return cls(tensors | {name: slack * limit for name, limit in limits.items()})
 
     def judge(self, images: torch.Tensor) -> torch.Tensor:
         """An index into REASONS for each of `images` [N, channels, size, size]."""
-        boxes, cuts = _look(images)
+        distance, left, plain = self._strangeness(*_look(images))
         darkest, lightest = images.flatten(2).aminmax(dim=2)
         faults = (
             (lightest - darkest < CONTRAST).any(1),
-            ((boxes < self.tensors["low"]) | (boxes > self.tensors["high"])).any(1),
-            (self._strangeness(cuts) > self.tensors["limits"]).any(1),
+            distance > self.tensors["distance"],
+            (left > self.tensors["left"]).flatten(1).any(1) | (plain > self.tensors["plain"]),
         )
         return torch.stack([torch.zeros_like(faults[0]), *faults], 1).byte().argmax(1)
 
-    def _strangeness(self, cuts: torch.Tensor) -> torch.Tensor:
-        """[N, 3]: grey levels not rebuilt, on average and in the worst patch; and the cut's own."""
+    def _strangeness(self, places: torch.Tensor, cuts: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Each place's Mahalanobis distance; the grey levels that are not rebuilt in each patch of
+        its cut; and those that the cut is off the mean."""
+        moved = places - self.tensors["centre"]
+        distance = (moved @ self.tensors["precision"] * moved).sum(1).sqrt()
         centred, axes = cuts - self.tensors["mean"], self.tensors["axes"]
         left = (centred - centred @ axes @ axes.T).abs().view(len(cuts), -1, SIDE, SIDE)
-        worst = F.avg_pool2d(left, PATCH, PATCH // 2).flatten(1).amax(1)
-        return torch.stack([left.flatten(1).mean(1), worst, centred.abs().mean(1)], 1)
+        return distance, F.avg_pool2d(left, PATCH, PATCH // 2), centred.abs().mean(1)
 
 
 def _look(images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each input's boxes, as shares of the image, and its cuts; both flat."""
+    """Each input's places, as shares of the image, and its cuts; both flat."""
     flat = images.flatten(0, 1)
-    cuts = F.avg_pool2d(cut_out(flat, locate(flat), 2 * SIDE), 2)
-    boxes = find_boxes(flat, CONTRAST) / images.shape[-1]
-    return boxes.view(len(images), -1), cuts.view(len(images), -1)
+    places = locate(flat)
+    cuts = F.avg_pool2d(cut_out(flat, places, 2 * SIDE), 2)
+    return places.view(len(images), -1) / images.shape[-1], cuts.view(len(images), -1)
