@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.impute import SimpleImputer
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -151,15 +152,18 @@ def _whole_survey(people: pd.DataFrame, scratch: Path, device: torch.device) -> 
     assert held["subject"].tolist() == people["subject"].tolist()
     ours = _rmse(held[[f"{name}_predicted" for name in TOTALS]].to_numpy() - true)
     yield Fact("RMSE of lean, fat and BMC: default", _masses(ours))
-    stated = ["sex", "ethnicity", "age_y", "height_cm", "weight_kg"]
-    for title, columns in (("the four tapes", TAPES), ("those and any hip", [*TAPES, "hip_cm"])):
-        inputs = pd.get_dummies(people[stated + columns], dtype=float)
-        gaps = inputs.isna().any(axis=1)
-        ridge = make_pipeline(
-            SimpleImputer(), StandardScaler(), PolynomialFeatures(2), RidgeCV(np.logspace(-1, 3, 9))
-        )
-        inputs = np.column_stack([inputs, gaps])
-        theirs = _rmse(cross_val_predict(ridge, inputs, true, cv=PredefinedSplit(held.fold)) - true)
+    groups, folds = pd.get_dummies(people[["sex", "ethnicity"]]), PredefinedSplit(held["fold"])
+    tapes = people[["age_y", "height_cm", "weight_kg", *TAPES]]
+    hips = tapes.assign(hip=people["hip_cm"])  # to which bodies are fitted too, where it is known
+    for title, measures, unit in (
+        ("the four tapes", tapes, 1.0),
+        ("those and any hip", hips, 1.0),
+        ("their logarithms, for shares of the weight", np.log(hips), tapes[["weight_kg"]].values),
+    ):
+        steps = IterativeImputer(skip_complete=True), StandardScaler(), PolynomialFeatures(2)
+        ridge = make_pipeline(*steps, RidgeCV(np.logspace(-1, 3, 9)))
+        inputs = np.column_stack([groups, measures]).astype(float)
+        theirs = _rmse(unit * cross_val_predict(ridge, inputs, true / unit, cv=folds) - true)
         ratios = ", ".join(f"{ratio - 1:+.1%}" for ratio in ours / theirs)
         yield Fact(f"Quadratic ridge on {title}", f"{_masses(theirs)}; ours {ratios}")
 

@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import Ridge
 
 from bench.peers.composition import PlainNetwork
-from fastbody.learn.composition import inputs, names, ridge
+from fastbody.learn.composition import baselines, inputs, names, ridge
 from fastbody.learn.composition.baselines import BASELINES, cross_validate_baseline
 from fastbody.learn.composition.cohort import Cohort
 from fastbody.learn.composition.fitting import Trainer, held_out
@@ -145,6 +145,17 @@ def test_fine_tuning_keeps_what_was_learned_and_corrects_a_clinics_bias(device):
     assert rmse(tuned, new) < min(0.9 * rmse(fresh, new), 0.6 * rmse(start, new))
 
 
+def test_a_demographic_that_training_lacked_is_never_heeded():
+    some, new = cohort(60), cohort(200, 1)
+    [start], _ = trainer().fit([cohort(200, 2)])
+    some.stated[2:, 3] = np.nan
+    for init in (None, start):
+        [model], _ = trainer(init=init).fit([some])
+        heavier = replace(new, stated=new.stated * [1, 1, 1, 1.2])
+        np.testing.assert_array_equal(model.predict(heavier, CPU), model.predict(new, CPU))
+        assert rmse(model, new) < 2
+
+
 def test_a_hidden_input_has_no_effect():
     some, legs = cohort(30), Selection(("volume",), ("left_leg", "right_leg"), demographics=False)
     [model], _ = replace(trainer(), selection=legs).fit([some])
@@ -176,6 +187,15 @@ def test_a_baseline_learns_from_labels_and_not_from_held_out_ones(name):
     assert np.std((predicted - some.masses)[:20, 0]) < 0.7 * np.std(some.masses[:20, 0])
     some.masses[:20] *= 2
     np.testing.assert_array_equal(cross_validate_baseline(name, some, folds, 0), predicted)
+
+
+def test_the_approximate_kernel_for_large_cohorts_agrees_with_the_exact_one(monkeypatch):
+    some, folds = cohort(120), np.where(np.arange(120) < 40, 0, -1)
+    some.masses[:, 1:] = np.nan
+    exact = cross_validate_baseline("Support vectors", some, folds, 0)[:40, 0]
+    monkeypatch.setattr(baselines, "KERNEL_ROWS", 79)
+    approximate = cross_validate_baseline("Support vectors", some, folds, 0)[:40, 0]
+    assert 0 < np.std(approximate - exact) < 0.1 * np.std(exact)
 
 
 def test_rows_outside_every_fold_get_no_prediction():

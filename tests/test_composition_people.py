@@ -73,6 +73,15 @@ def test_unusable_rows_are_skipped_and_named_and_rare_masses_are_left_out(tmp_pa
         assert words in caplog.text
 
 
+def test_a_copied_scan_and_another_persons_weight_are_pointed_out(tmp_path, caplog):
+    table = people(22)
+    table.loc[1, list(fastbody.FEATURES)] = table.loc[0, list(fastbody.FEATURES)].astype("f4")
+    table.loc[5, "weight_kg"] *= 1.6
+    assert len(load_cohort(saved(table, tmp_path / "t.parquet"))) == 22
+    assert "several subjects, among '0-0.obj', '0-1.obj'." in caplog.text
+    assert "weight_kg does not suit the volume of '0-5.obj'." in caplog.text
+
+
 def test_labels_can_be_joined_later(tmp_path):
     table = people(24)
     features = saved(table[["scan", "status", *fastbody.FEATURES]], tmp_path / "t.parquet")
@@ -91,6 +100,7 @@ FAULTS = {
     "'0-0.obj' conflict in age_y": lambda t: pd.concat([t, t[:1].assign(age_y=77.0)]),
     "'bmc_total_kg'.*Is the unit right": lambda t: t.assign(bmc_total_kg=1000 * t.bmc_total_kg),
     "weight_kg is typically 1.50": lambda t: t.assign(weight_kg=1.5 * t.weight_kg),
+    "lean_total_kg is typically 1.": lambda t: t.assign(lean_total_kg=2.2 * t.lean_total_kg),
     "add up to more than its fat_total_kg": lambda t: t.assign(fat_trunk_kg=2.2 * t.fat_trunk_kg),
     "no DXA masses": lambda t: t.drop(columns=list(names.TARGETS)),
     "lacks the column head_area_m2": lambda t: t.drop(columns="head_area_m2"),

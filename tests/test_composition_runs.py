@@ -51,7 +51,8 @@ def test_a_run_holds_out_whole_people_and_scores_its_own_predictions(run):
 
 def test_predictions_validate_on_new_people_only(run, table, device, tmp_path):
     new = people(60, seed=1)
-    mixed = saved(pd.concat([new, pd.read_parquet(table)]), tmp_path / "new.parquet")
+    again = pd.read_parquet(table).round(6)  # as another batch or device would describe them
+    mixed = saved(pd.concat([new, again]), tmp_path / "new.parquet")
     found = fastbody.predict(run, mixed, device=device)
     assert list(found.scan[:60]) == list(new.scan)
     assert found.status.iloc[-1] == "it has no head" and found.iloc[-1, 2:].isna().all()
@@ -95,6 +96,16 @@ def test_an_interrupted_training_resumes_to_the_same_model(arch, table, tmp_path
     resumed = fastbody.train_composition(table, tmp_path / "cut", **options)
     for name in ("weights.safetensors", "predictions.csv"):
         assert (resumed.path / name).read_bytes() == (whole.path / name).read_bytes()
+
+
+def test_the_papers_network_warns_when_it_learned_only_synthetic_bodies(table, tmp_path):
+    made = people(20, seed=5)
+    made.attrs["body_model"] = "anny"
+    made = saved(made, tmp_path / "made.parquet")
+    run = fastbody.train_composition(made, tmp_path / "run", arch="paper", epochs=1, folds=1)
+    assert "has no interval" in run.report.read_text()
+    notes = [" ".join(fastbody.predict(run, data).attrs["notes"]) for data in (table, made)]
+    assert ["Use --arch default" in own for own in notes] == [True, False]
 
 
 def test_an_unsuitable_start_is_refused(run, table, tmp_path):

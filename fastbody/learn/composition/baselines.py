@@ -100,7 +100,9 @@ def _support_vectors(problem: Problem) -> np.ndarray:
         for width, cost, tube in settings[some]:
             gamma, seed = width / x.shape[1], problem.seed % 2**32
             if len(y) > KERNEL_ROWS:
-                basis = Nystroem(gamma=gamma, n_components=500, random_state=seed).fit(x)
+                basis = Nystroem(gamma=gamma, n_components=min(len(y), 500), random_state=seed).fit(
+                    x
+                )
                 linear = LinearSVR(C=cost, epsilon=tube, random_state=seed)
                 yield linear.fit(basis.transform(x), y).predict(basis.transform(new))
                 continue

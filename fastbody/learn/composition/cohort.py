@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from fastbody.bodies.skeleton import SEXES
 from fastbody.datasets.schema import FORMAT as SYNTHETIC
@@ -18,11 +19,12 @@ from fastbody.learn.composition.reading import read_features
 from fastbody.learn.folds import set_aside
 from fastbody.learn.runs import PathLike
 from fastbody.scans import descriptors
-from fastbody.scans.names import FEATURES, OK
+from fastbody.scans.names import FEATURES, OK, PARTS
 
 FEWEST_SUBJECTS = 20  # with a mass, for it to be learned
 DENSITIES = 0.75, 1.3  # kilograms to a litre of scan, beyond which a weight is not that scan's
 MOST_LISTED = 20
+SAME_SCAN = 1e-3  # rounding moves a fingerprint by less, and 10,000 people all differ by more
 
 _log = logging.getLogger("fastbody")
 
@@ -115,10 +117,18 @@ class Cohort:
         return (*first, *others)[: names.MOST_GROUPS]
 
     def fingerprints(self) -> np.ndarray:
-        """[N] int64, which tell a scan again without holding anything of it."""
-        rows = np.ascontiguousarray(self.descriptors)
-        digests = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
-        return np.frombuffer(digests, np.int64).copy()
+        """[N, 10]: the logarithms of each part's area and of its summed circumferences."""
+        sums = [
+            self.descriptors[:, names.scanned(kind, parts=(part,))].sum(1)
+            for kind in ("area", "circumference")
+            for part in PARTS
+        ]
+        return np.log(np.column_stack(sums).clip(min=1e-9))
+
+    def twins(self, fingerprints: np.ndarray) -> np.ndarray:
+        """[N]: the row of `fingerprints` that is the same scan, or their count if none is."""
+        tree = KDTree(fingerprints)
+        return tree.query(self.fingerprints(), p=np.inf, distance_upper_bound=SAME_SCAN)[1]
 
     def digest(self) -> str:
         content = hashlib.sha256("\0".join([*self.subjects, *self.ethnicity]).encode())
@@ -161,6 +171,12 @@ def load_cohort(
             f"({nameless.sum():,} in all), so it is not known whose scan that is"
         )
     check_masses(cohort, source)
+    owners = (
+        pd.Series(cohort.subjects).groupby(cohort.twins(cohort.fingerprints())).transform("nunique")
+    )
+    if not cohort.synthetic and (owners > 1).any():
+        copies = ", ".join(map(repr, cohort.scans[owners > 1][:MOST_LISTED]))
+        _log.warning("%s: one scan appears under several subjects, among %s.", path, copies)
     if subjects is not None and subjects < cohort.subject_count:
         cohort = cohort[set_aside(cohort.subjects, subjects / cohort.subject_count, seed)]
     return _learnable(cohort, source)
@@ -169,14 +185,20 @@ def load_cohort(
 def check_masses(cohort: Cohort, source: PathLike) -> None:
     """Refuse columns whose values could be an adult's, but not those of the adults scanned."""
     masses = cohort.masses.reshape(len(cohort), len(TOTALS), len(REGIONS))
-    weights = {"weight_kg": cohort.stated[:, -1], " + ".join(TOTALS): masses[..., 0].sum(1)}
-    for name, values in weights.items():
-        densities = (values / cohort.litres)[np.isfinite(values * cohort.litres)]
-        if len(densities) > 2 and not DENSITIES[0] < np.median(densities) < DENSITIES[1]:
+    columns = {name: (masses[:, index, 0], 0.0) for index, name in enumerate(TOTALS)}
+    columns["weight_kg"] = cohort.stated[:, -1], DENSITIES[0]
+    columns[" + ".join(TOTALS)] = masses[..., 0].sum(1), DENSITIES[0]
+    for name, (values, least) in columns.items():
+        densities = values / cohort.litres.clip(min=1e-9)
+        odd, known = (densities < least) | (densities > DENSITIES[1]), np.isfinite(densities)
+        if odd.sum() > max(2, known.sum() / 2):
             raise FastbodyError(
-                f"{source}: {name} is typically {np.median(densities):.2f} kg for each litre of "
-                "the scan, and people have about 1. Is the unit right, and no mass a percentage?"
+                f"{source}: {name} is typically {np.median(densities[known]):.2f} kg for each "
+                "litre of the scan, and a whole body has about 1. Is the unit right?"
             )
+        if odd.any():
+            scans = ", ".join(map(repr, cohort.scans[odd][:MOST_LISTED]))
+            _log.warning("%s: %s does not suit the volume of %s.", source, name, scans)
     for row, tissue in np.argwhere(np.nansum(masses[..., 1:], 2) > 1.05 * masses[..., 0]):
         raise FastbodyError(
             f"{source}: the regions of {cohort.scans[row]!r} add up to more than its "

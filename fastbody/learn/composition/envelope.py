@@ -64,8 +64,8 @@ class Envelope:
         values, (least, most) = _measures(cohort), self.ranges
         for row, column in np.argwhere((values < least) | (values > most)):
             found[row].append(
-                f"its {MEASURES[column - 1]}, {values[row, column]:.3g}, is outside "
-                f"{least[column]:.3g} to {most[column]:.3g}"
+                f"its {MEASURES[column - 1]}, {values[row, column]:.4g}, is outside "
+                f"{least[column]:.4g} to {most[column]:.4g}"
                 if column
                 else "the training had no one of this sex"
             )

@@ -15,6 +15,7 @@ from fastbody.scans.names import FEATURES
 RESCANS = "rescans.npz"
 DOUBT = 30.0  # times a descriptor's variance between scans, added to its variance between people
 GUESS_PENALTY = 3.0
+FEWEST_STATED = 10  # rows with a demographic, for it to be an input
 MEANS, VARIANCES = names.scanned("curvature_mean"), names.scanned("curvature_variance")
 
 
@@ -68,7 +69,8 @@ class Scaling:
     logarithms: bool
     mean: np.ndarray  # [inputs]
     gain: np.ndarray  # [inputs]
-    guesses: np.ndarray  # [FEATURES, STATED]: from scaled descriptors to `values` less `mean`
+    heeded: np.ndarray  # [STATED]: 1 where a given value is used, and 0 where it is always guessed
+    guesses: np.ndarray  # [FEATURES + 1, STATED]: from `_shapes` to `_values` less `mean`
 
     @classmethod
     def fit(cls, cohort: Cohort, mask: np.ndarray, logarithms: bool, init: Self | None) -> Self:
@@ -76,36 +78,41 @@ class Scaling:
         groups = cohort.groups(init.groups if init else ())
         values = _values(cohort, groups, logarithms)
         values[:, ~mask] = np.nan
+        heeded = 1.0 * (
+            np.isfinite(values[:, PERSON]).sum(0) >= min(FEWEST_STATED, len(cohort) / 2)
+        )
+        values[:, PERSON][:, heeded == 0] = np.nan
         mean, sd = mean_and_sd(values)
         varies = sd > 1e-6
         sd[GROUPS] = 1
         if logarithms:
             sd[SCANNED] = np.sqrt(sd[SCANNED] ** 2 + DOUBT * rescan_covariance().diagonal())
         gain = varies / sd.clip(min=1e-6)
-        if np.isnan(values[:, WEIGHT]).all():  # then the masses tell how heavy a body is
+        if not heeded[-1] and not (init and init.gain[WEIGHT]):  # the masses must tell the weight
             values[:, WEIGHT] = np.log(_heft(cohort)) if logarithms else _heft(cohort)
             mean[WEIGHT] = np.nanmean(values[:, WEIGHT])
         if init:
             kept = init.gain > 0
             mean, gain = np.where(kept, init.mean, mean), np.where(kept, init.gain, gain) * mask
 
-        scaling = cls(groups, logarithms, mean, gain, np.zeros((len(FEATURES), len(names.STATED))))
-        shapes = np.nan_to_num((values[:, SCANNED] - mean[SCANNED]) * gain[SCANNED])
-        for index, wanted in enumerate((values - mean)[:, PERSON].T):
-            if init and init.gain[SEX + index] > 0:
-                scaling.guesses[:, index] = init.guesses[:, index]
-            elif (known := np.isfinite(wanted)).any():
+        shapes = _shapes(values - mean, gain)
+        guesses = np.zeros((shapes.shape[1], len(names.STATED)))
+        if init:
+            guesses = init.guesses * (init.gain[PERSON] > 0)
+        scaling = cls(groups, logarithms, mean, gain, heeded * (gain[PERSON] > 0), guesses)
+        for index, left in enumerate(((values - mean)[:, PERSON] - shapes @ guesses).T):
+            if (known := np.isfinite(left)).any():
                 own = shapes[known]
                 penalty = len(own) * scaling.noise() + GUESS_PENALTY * np.eye(len(FEATURES))
-                scaling.guesses[:, index] = np.linalg.solve(
-                    own.T @ own + penalty, own.T @ wanted[known]
+                guesses[:, index] += np.linalg.solve(
+                    own.T @ own + np.pad(penalty, (0, 1)), own.T @ left[known]
                 )
         return scaling
 
     @property
     def demographics(self) -> np.ndarray:
         """[DEMOGRAPHICS]: whether each has any effect."""
-        return np.append(self.gain[PERSON] > 0, self.gain[GROUPS].any())
+        return np.append(self.heeded > 0, self.gain[GROUPS].any())
 
     def noise(self) -> np.ndarray:
         """The covariance of the scaled descriptors between two scans; unknown for raw ones."""
@@ -119,13 +126,19 @@ class Scaling:
         ethnicity is the average one.
         """
         values = _values(cohort, self.groups, self.logarithms) - self.mean
-        guessed = values[:, SCANNED] * self.gain[SCANNED] @ self.guesses
+        guessed = _shapes(values, self.gain) @ self.guesses
         guessed[:, 0] = guessed[:, 0].clip(-self.mean[SEX], 1 - self.mean[SEX])
-        given = np.isfinite(cohort.stated) & (self.gain[PERSON] > 0)
+        given = np.isfinite(cohort.stated) & (self.heeded > 0)
         values[:, PERSON] = np.where(given, values[:, PERSON], guessed)
         weights = values[:, WEIGHT] + self.mean[WEIGHT]
         inputs = np.nan_to_num(values * self.gain).astype(np.float32)
         return inputs, np.exp(weights) if self.logarithms else weights
+
+
+def _shapes(centred: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    """The scaled descriptors, and a one."""
+    scaled = np.nan_to_num(centred[:, SCANNED] * gain[SCANNED])
+    return np.column_stack([scaled, np.ones(len(scaled))])
 
 
 def _heft(cohort: Cohort) -> np.ndarray:

@@ -19,7 +19,12 @@ from fastbody.learn.tensors import Tensors, under_prefix, with_prefix
 
 MODEL_VERSION = 1
 CHUNK = 8192  # rows
-SCALING = {"mean": (INPUT_COUNT,), "gain": (INPUT_COUNT,), "guesses": (SCANNED.stop, len(STATED))}
+SCALING = {
+    "mean": (INPUT_COUNT,),
+    "gain": (INPUT_COUNT,),
+    "heeded": (len(STATED),),
+    "guesses": (SCANNED.stop + 1, len(STATED)),
+}
 OWN = {"linear": (TERM_COUNT, len(TARGETS)), "spread": (len(TARGETS),)}
 
 

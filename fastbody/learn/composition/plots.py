@@ -37,6 +37,7 @@ def scatters(pairs: Pairs, columns: int = 4) -> Figure:
     figure, axes = new_figure(rows, columns, 2.6 * rows, sharex=True, sharey=True)
     for axis, (title, values) in zip(axes, pairs.items(), strict=False):
         _scatter(axis, title, *_known(*values))
+        axis.tick_params(labelbottom=True)
     for axis in axes[len(pairs) :]:
         axis.set_visible(False)
     for axis in axes[::columns]:

@@ -124,6 +124,11 @@ def _notes(
 ) -> list[str]:
     labels, bodies = run.model.get("labels"), run.model.get("bodies")
     notes = [f"The model learned {labels} labels of {bodies} bodies. {NO_DEVICE}"]
+    if bodies == "synthetic" and not (model.recipe.guided or cohort.synthetic):
+        notes.append(
+            "The paper's network errs by kilograms more on scans than on the synthetic bodies that "
+            "it learned, and its intervals do not show that. Use --arch default, or fine-tune it."
+        )
     if flagged := sum(map(bool, objections)):
         notes.append(f"Flagged as far outside the training data: {flagged:,}. `notes` says why.")
     if blank := int((cohort.unknown & model.scaling.demographics).any(1).sum()):

@@ -42,7 +42,8 @@ def provenance(study: Study) -> str:
 
 
 def summary(study: Study, scores: Scores, plain: Scores) -> str:
-    lines = [f"Held-out RMSE of {study.cohort.subject_count:,} subjects, on {_device(study)}:"]
+    held = study.cohort[study.folds >= 0].subject_count
+    lines = [f"Held-out RMSE of {held:,} subjects, on {_device(study)}:"]
     lines += [
         f"  {title(name) + ':':13}{mass(name, scores[name]['rmse'])} "
         f"(from demographics only, {mass(name, plain[name]['rmse'])})"

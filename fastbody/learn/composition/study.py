@@ -137,7 +137,8 @@ def _starting_model(run: Run, arch: str, cohort: Cohort) -> Model:
 def seen_before(run: Run, cohort: Cohort) -> np.ndarray:
     """[N]: whether the run, or one that it started from, was trained on the scan."""
     with run.explained():
-        return np.isin(cohort.fingerprints(), run.weights()["seen"].numpy())
+        seen = run.weights()["seen"].numpy()
+        return cohort.twins(seen) < len(seen)
 
 
 def check_descriptors(run: Run, settings: dict[str, float]) -> None:
