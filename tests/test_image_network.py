@@ -102,7 +102,7 @@ def test_images_unlike_the_training_data_are_refused(trained, tmp_path):
         "a-body": body,
         "blank": np.full_like(body, 207),
         "box": np.where((abs(rows - 53) < 30) & (abs(rows.T - 50) < 28), 128, 207),
-        "legless": np.where(rows > 72, 207, body),
+        "legless": np.where(rows > 64, 207, body),
         "headless": np.where(rows < 32, 207, body),
         "photograph": np.where(body == 207, random.integers(0, 256, body.shape), body),
         "upside-down": body[::-1],

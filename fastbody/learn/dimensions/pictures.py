@@ -7,6 +7,7 @@ from PIL import Image, ImageOps
 
 from fastbody.datasets.folder import UNFINISHED
 from fastbody.datasets.schema import METADATA
+from fastbody.datasets.stores import is_url
 from fastbody.errors import FastbodyError
 from fastbody.render.look import BACKGROUND
 
@@ -17,7 +18,7 @@ MOST_PIXELS = 8192**2
 
 def is_dataset(path: Path) -> bool:
     marked = any((path / name).exists() for name in (METADATA, UNFINISHED))
-    return marked or path.suffix.lower() == ".zarr"
+    return marked or is_url(path) or path.suffix.lower() == ".zarr"
 
 
 def read_picture(file: Path, size: int) -> np.ndarray:
