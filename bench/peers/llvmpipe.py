@@ -23,7 +23,7 @@ in float level;
 out float colour;
 void main() { colour = level; }
 """
-SIZE, FOCAL, PITCH, NEAR, FAR = 200, 375.0, np.radians(5), 1.0, 10.0
+SIZE, FOCAL, PITCH, NEAR, FAR = 200, 375.0, np.radians(5), 0.01, 10.0
 
 
 def clip_matrix(distance: float) -> np.ndarray:
@@ -36,7 +36,7 @@ def clip_matrix(distance: float) -> np.ndarray:
 
 
 class LlvmpipeRenderer:
-    def __init__(self, faces: np.ndarray) -> None:
+    def __init__(self, faces: np.ndarray, size: int = SIZE) -> None:
         os.environ.update(LP_NUM_THREADS="0", LIBGL_ALWAYS_SOFTWARE="1")
         self._faces, count = faces.astype(np.intp).T.copy(), int(faces.max()) + 1
         corners = faces.ravel(), np.arange(faces.size) // 3
@@ -50,16 +50,16 @@ class LlvmpipeRenderer:
         self._buffer = context.buffer(reserve=16 * count, dynamic=True)
         layout = [(self._buffer, "3f 1f", "position", "grey")]
         self._mesh = context.vertex_array(self._program, layout, context.buffer(faces.astype("i4")))
-        size = (2 * SIZE, 2 * SIZE)
+        self._size, samples = size, (2 * size, 2 * size)
         self._target = context.framebuffer(
-            context.renderbuffer(size, 1), context.depth_renderbuffer(size)
+            context.renderbuffer(samples, 1), context.depth_renderbuffer(samples)
         )
         self._target.use()
 
     def __call__(self, vertices: np.ndarray, distances: np.ndarray) -> np.ndarray:
-        """Return uint8 [views, 200, 200] for one mesh."""
+        """Return uint8 [views, size, size] for one mesh."""
         self._buffer.write(np.column_stack([vertices, self._light(vertices)]).astype("f4"))
-        images = np.empty((len(distances), SIZE, SIZE), np.uint8)
+        images = np.empty((len(distances), self._size, self._size), np.uint8)
         for view, distance in enumerate(distances):
             self._program["camera"].write(clip_matrix(distance).T.astype("f4").tobytes())
             self._target.clear(BACKGROUND / 255)

@@ -50,7 +50,7 @@ def predict_dimensions(
     device: Device,
     progress: Progress | None,
 ) -> pd.DataFrame:
-    model = _Model(run, resolve_device(device))
+    model = Predictor(run, resolve_device(device))
     if distance is not None and not model.reaches(np.array(distance)):
         raise UsageError(f"{run.path} was trained {model.reach}, not at {distance:g} m")
     datasets = [path for path in paths if is_dataset(path)]
@@ -78,7 +78,9 @@ def predict_dimensions(
     return table
 
 
-class _Model:
+class Predictor:
+    """A run's network, with its intervals and its sense of what it was trained on."""
+
     def __init__(self, run: Run, device: torch.device) -> None:
         weights = {name: tensor.to(device) for name, tensor in run.weights().items()}
         self.run, self.device = run, device
@@ -105,15 +107,22 @@ class _Model:
         return (self.near / slack <= distances) & (distances <= self.far * slack)
 
     @torch.no_grad()
+    def estimate(self, images: torch.Tensor, distances: torch.Tensor) -> np.ndarray:
+        with self.run.explained():
+            return self._network(images, distances).cpu().numpy()
+
+    def judge(self, images: torch.Tensor) -> np.ndarray:
+        """OK for each input, or why it is refused."""
+        with self.run.explained():
+            return np.array(REASONS)[self._likeness.judge(images).cpu().numpy()]
+
     def predict(self, inputs: _Inputs) -> pd.DataFrame:
         images, distances = upload(inputs.images, self.device), inputs.distances
         statuses, unknown = inputs.statuses.copy(), np.isnan(distances)
         statuses[~unknown & ~self.reaches(distances)] = f"refused: the run was trained {self.reach}"
-        with self.run.explained():
-            metres = self._network(images, upload(distances, self.device)).cpu().numpy()
-            if not inputs.trusted:
-                reasons = np.array(REASONS)[self._likeness.judge(images).cpu().numpy()]
-                statuses = np.where(statuses == OK, reasons, statuses)
+        metres = self.estimate(images, upload(distances, self.device))
+        if not inputs.trusted:
+            statuses = np.where(statuses == OK, self.judge(images), statuses)
         metres[statuses != OK] = np.nan
         ends = bounds(metres, self._widths[unknown.astype(int)])
         columns = inputs.names | {"status": statuses}
@@ -123,7 +132,7 @@ class _Model:
         return pd.DataFrame(columns)
 
 
-def _stored(model: _Model, paths: Sequence[Path]) -> tuple[int, Iterator[_Inputs]]:
+def _stored(model: Predictor, paths: Sequence[Path]) -> tuple[int, Iterator[_Inputs]]:
     datasets = [ImageDataset(path, together=model.together, unlabelled=True) for path in paths]
     for path, images in zip(paths, datasets, strict=True):
         ours, theirs = images.scene.settings(), model.scene.settings()
@@ -154,7 +163,7 @@ def _stored(model: _Model, paths: Sequence[Path]) -> tuple[int, Iterator[_Inputs
 
 
 def _files(
-    model: _Model, paths: Sequence[Path], distance: float | None
+    model: Predictor, paths: Sequence[Path], distance: float | None
 ) -> tuple[int, Iterator[_Inputs]]:
     files, count, size = find_files(paths, SUFFIXES, "image"), model.channels, model.scene.size
     if len(files) % count:
