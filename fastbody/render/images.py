@@ -93,7 +93,7 @@ class Renderer(threading.local):
         def draw_meshes(rows: slice) -> None:
             points, own = interleave(vertices[rows], lanes), images[rows]
             normals = vertex_normals(points, self._skin.fans)
-            own[:] = BACKGROUND if walls is None else walls(rows)
+            own.fill_(BACKGROUND) if walls is None else own.copy_(walls(rows))
             for view, cameras in enumerate(views.cameras[rows].unbind(1)):
                 if view < views.lights.shape[1]:
                     greys = light_vertices(
