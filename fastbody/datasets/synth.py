@@ -4,7 +4,6 @@ import logging
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +21,7 @@ from fastbody.datasets.schema import SCRATCH
 from fastbody.datasets.stores import open_store
 from fastbody.datasets.subjects import Drawn, Listed, Subjects
 from fastbody.datasets.writer import Writer, check_output, writing
-from fastbody.devices import Device, core_count, describe_device, download, map_threads
+from fastbody.devices import Device, core_count, describe_device, download, map_threads, thread_pool
 from fastbody.errors import FastbodyError, UsageError
 from fastbody.measure.names import DIMENSIONS
 from fastbody.render.scene import Scene
@@ -139,8 +138,8 @@ def synthesize(
         if cluster:
             counts = cluster.map(_remote_shards(recipe, writer), missing)
         else:
-            shards = stack.enter_context(closing(_Shards(recipe, writer)))
-            counts = map_threads(shards.write, missing, own_threads)
+            shards = stack.enter_context(closing(_Shards(recipe, writer, own_threads)))
+            counts = map_threads(shards.write, missing, own_threads + 1)  # one waits for the disk
         with closing(counts):
             for count in counts:
                 stored += count
@@ -156,15 +155,14 @@ def synthesize(
 class _Shards:
     """Makes and stores any shard, from any thread, here or in a worker."""
 
-    def __init__(self, recipe: Recipe, writer: Writer) -> None:
+    def __init__(self, recipe: Recipe, writer: Writer, threads: int) -> None:
         self._recipe, self._writer = recipe, writer
         # One thread feeds a GPU, with one set of buffers, while the others copy and compress.
-        self._feeder = ThreadPoolExecutor(1)
+        self._feeder = thread_pool(1 if recipe.model.device.type == "cuda" else threads)
 
     def write(self, shard: int) -> int:
         """Return the number of its meshes."""
-        make, on_gpu = self._recipe.make, self._recipe.model.device.type == "cuda"
-        values = download(self._feeder.submit(make, shard).result() if on_gpu else make(shard))
+        values = download(self._feeder.submit(self._recipe.make, shard).result())
         _warn_of_gaps(values)
         self._writer.write_shard(shard, values)
         return len(self._recipe.rows(shard))
@@ -185,7 +183,7 @@ def _remote_shards(recipe: Recipe, writer: Writer) -> "Setup":
                 f"it does not see this run's {own.store}. --out must be an s3:// or gs:// URL, or "
                 "a folder that every machine has mounted at the same path."
             )
-        return _Shards(packed.unpack(device), own).write
+        return _Shards(packed.unpack(device), own, threads).write
 
     return setup
 
