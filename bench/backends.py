@@ -9,9 +9,9 @@ from importlib.util import find_spec
 import torch
 
 import fastbody
+from bench.bodies import DISTANCES, SEED, mixed_bodies
 from bench.peers.pytorch3d import agreement, render_whole_images
 from bench.report import Fact, Race, Result
-from bench.synth import DISTANCES, SEED, _subjects
 from bench.timing import best_seconds, peer_seconds
 from fastbody.devices import core_count, map_threads
 from fastbody.scans import kaolin
@@ -29,7 +29,7 @@ def pytorch3d(device: torch.device) -> Iterator[Result]:
         yield Fact("pytorch3d", "not installed")
         return
     on_gpu = device.type == "cuda"
-    bodies = _subjects(device)
+    bodies = mixed_bodies(device)
     few = bodies[: 1024 if on_gpu else 8 * core_count()]
     ours = len(bodies) / best_seconds(lambda: fastbody.render_bodies(bodies, DISTANCES))
     render = partial(fastbody.render_bodies, few, DISTANCES)

@@ -22,8 +22,7 @@ import fastbody
 from bench.composition_rescans import write_rescans
 from bench.peers.composition import train_and_predict
 from bench.report import Fact, Race, Result
-from bench.synth import CLI
-from bench.timing import run_python
+from bench.timing import CLI, run_python
 from fastbody.learn.composition.baselines import BASELINES, cross_validate_baseline
 from fastbody.learn.composition.cohort import Cohort, load_cohort
 from fastbody.learn.composition.envelope import Envelope

@@ -6,8 +6,8 @@ from functools import partial
 import torch
 
 import fastbody
+from bench.bodies import SEED
 from bench.report import Fact, Result
-from bench.synth import SEED
 from bench.timing import best_seconds
 from fastbody.bodies.population import draw_people
 from fastbody.devices import core_count

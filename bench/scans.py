@@ -12,10 +12,10 @@ import torch
 
 import fastbody
 from bench import scanner
+from bench.bodies import SEED
 from bench.peers import descriptors as peer
 from bench.report import Fact, Race, Result
-from bench.synth import CLI, SEED
-from bench.timing import best_seconds, peer_seconds, run_python
+from bench.timing import CLI, best_seconds, peer_seconds, run_python
 from fastbody.devices import core_count, map_threads
 from fastbody.scans.descriptors import describe
 from fastbody.scans.jobs import BATCH

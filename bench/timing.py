@@ -16,6 +16,7 @@ import torch
 from fastbody.devices import core_count
 
 REPEATS = 3
+CLI = "-m", "fastbody_cli"
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 

@@ -14,6 +14,7 @@ from fastbody.learn import loop
 from fastbody.learn.dimensions import experiment
 from fastbody.learn.dimensions.fitting import TARGETS
 from fastbody.learn.dimensions.networks import PaperNetwork
+from fastbody.learn.dimensions.spreads import Spreads
 from helpers import run
 
 SCENE = fastbody.Scene(100, distances="5, 4.2:7.2")
@@ -198,3 +199,16 @@ def test_too_few_subjects_are_refused_before_anything_is_written(tmp_path):
     with pytest.raises(fastbody.UsageError, match=r"has 6 subjects .* at least 20"):
         fastbody.train_dimensions(tmp_path / "data", tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_intervals_widen_where_errors_grow_with_the_build():
+    random = np.random.default_rng(0)
+    predicted = np.ones((8000, 8))
+    predicted[:, 7] = build = random.uniform(0.4, 0.9, 8000)
+    true = predicted * (
+        1 + random.normal(size=(8000, 8)) * (0.01 + (build[:, None] - 0.65).clip(0) / 5)
+    )
+    ends = Spreads.calibrated(true[::2], predicted[::2], np.arange(4000)).bounds(predicted)
+    inside = (ends["low"] <= true) & (true <= ends["high"])
+    for group in (build < 0.5, build > 0.8):
+        assert inside[1::2][group[1::2]].mean() == pytest.approx(0.9, abs=0.02)

@@ -112,7 +112,7 @@ class Studio:
         else:
             greys, size = upload(knots, device), self.camera.size
             made["image"] = self._renderer.draw(
-                meshes.vertices, views, lambda rows: paint_walls(greys[rows], size)
+                meshes.vertices, views, lambda rows, view: paint_walls(greys[rows, view], size)
             )
         made |= self._extras(meshes, views, places)
         kept = {name: values.contiguous() for name, values in made.items() if name in self._names}

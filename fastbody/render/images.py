@@ -83,9 +83,9 @@ class Renderer(threading.local):
         self,
         vertices: torch.Tensor,
         views: Views,
-        walls: Callable[[slice], torch.Tensor] | None = None,
+        walls: Callable[[slice, int], torch.Tensor] | None = None,
     ) -> torch.Tensor:
-        """Return uint8 [B, K, size, size] of `vertices` [B, V, 3], on their rows' `walls`."""
+        """Return uint8 [B, K, size, size] of `vertices` [B, V, 3], on `walls(rows, view)`."""
         size, device = self._camera.size, vertices.device
         lanes, options = LANES[device.type], self._options(views)
         images = vertices.new_empty((*views.cameras.shape[:2], size, size), dtype=torch.uint8)
@@ -93,12 +93,14 @@ class Renderer(threading.local):
         def draw_meshes(rows: slice) -> None:
             points, own = interleave(vertices[rows], lanes), images[rows]
             normals = vertex_normals(points, self._skin.fans)
-            own.fill_(BACKGROUND) if walls is None else own.copy_(walls(rows))
+            own.fill_(BACKGROUND)
             for view, cameras in enumerate(views.cameras[rows].unbind(1)):
                 if view < views.lights.shape[1]:
                     greys = light_vertices(
                         points, normals, interleave(views.lights[rows, view], lanes)
                     )
+                if walls:
+                    own[:, view] = walls(rows, view)
                 screen = project(points, greys, self._skin.faces, cameras, size, **options)
                 self._rasterize(screen, own, view)
 

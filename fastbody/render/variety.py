@@ -100,8 +100,7 @@ class Chance:
 
 
 def paint_walls(knots: torch.Tensor, size: int) -> torch.Tensor:
-    """Spread `knots` [B, K, KNOTS, KNOTS] smoothly over images [B, K, size, size]."""
-    flat = knots.flatten(0, 1)
-    windows = flat.new_full((len(flat), 4), 0.5, dtype=torch.float32)
+    """Spread `knots` [B, KNOTS, KNOTS] smoothly over images [B, size, size], ready to be cast."""
+    windows = knots.new_full((len(knots), 4), 0.5, dtype=torch.float32)
     windows[:, 2:] = KNOTS - 0.5
-    return resample(flat, windows, size, size).add_(0.5).unflatten(0, knots.shape[:2])
+    return resample(knots, windows, size, size).add_(0.5)

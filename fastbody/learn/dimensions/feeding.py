@@ -79,14 +79,15 @@ def stored_batches(
         places = np.random.default_rng([seed, epoch, 0]).permutation(shards.max() + 1)[shards]
         order = np.argsort(places, kind="stable")
         step = max(1, int(min(room / 2, POOL_BYTES) // images.item_bytes))
+        threads = core_count() if target.type == "cuda" else 1  # a CPU's are busy training
         host = torch.device("cpu")  # so that only the training's own thread uses the device
         parts = [np.sort(order[first : first + step]) for first in range(0, len(order), step)]
         with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(load, images, parts[0], host, 1)
+            coming = reader.submit(load, images, parts[0], host, threads)
             for part in (*parts[1:], None):
                 pool = Sample(*(upload(values, target) for values in coming.result()))
                 if part is not None:
-                    coming = reader.submit(load, images, part, host, 1)
+                    coming = reader.submit(load, images, part, host, threads)
                 yield pool
 
     fits = len(images) * images.item_bytes <= room

@@ -102,9 +102,3 @@ def prediction_table(
     for index, target in enumerate(TARGETS):
         columns |= {f"{target}_{kind}": values[:, index] for kind, values in kinds.items()}
     return pd.DataFrame(columns)
-
-
-def bounds(metres: np.ndarray, widths: np.ndarray) -> dict[str, np.ndarray]:
-    """The intervals around `metres`, whose half-`widths` are shares of them."""
-    spread = np.abs(metres * widths).astype(metres.dtype)
-    return {"low": metres - spread, "high": metres + spread}

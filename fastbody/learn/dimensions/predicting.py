@@ -19,11 +19,12 @@ from fastbody.devices import (
 )
 from fastbody.errors import FastbodyError, UsageError
 from fastbody.learn.dimensions.feeding import READ_BYTES, in_order
-from fastbody.learn.dimensions.fitting import TARGETS, bounds
+from fastbody.learn.dimensions.fitting import TARGETS
 from fastbody.learn.dimensions.images import ImageDataset
 from fastbody.learn.dimensions.likeness import REASONS, Likeness
 from fastbody.learn.dimensions.networks import architecture
 from fastbody.learn.dimensions.pictures import SUFFIXES, is_dataset, read_picture
+from fastbody.learn.dimensions.spreads import Spreads
 from fastbody.learn.loop import Progress
 from fastbody.learn.runs import Run
 from fastbody.learn.tensors import under_prefix
@@ -37,7 +38,7 @@ DISTANCE_SLACK = 0.02  # beyond the distances of training
 class _Inputs(NamedTuple):
     names: dict[str, Any]  # the columns that say which they are
     images: torch.Tensor
-    distances: np.ndarray  # NaN if unknown
+    distances: np.ndarray  # all NaN if unknown
     statuses: np.ndarray  # OK, or why an image could not be read
     trusted: bool  # whether they are known to be made like the training images
 
@@ -96,7 +97,8 @@ class Predictor:
             self._network.load_state_dict(under_prefix("network", weights))
             self._network.to(device).eval()
             self._likeness = Likeness(under_prefix("likeness", weights))
-            self._widths = weights["widths"].cpu().numpy().reshape(2, len(TARGETS))
+            spreads = weights["spreads"].cpu().numpy().reshape(2, -1, len(TARGETS))
+            self._known, self._unknown = (Spreads(*own) for own in spreads)
 
     @property
     def reach(self) -> str:
@@ -124,7 +126,7 @@ class Predictor:
         if not inputs.trusted:
             statuses = np.where(statuses == OK, self.judge(images), statuses)
         metres[statuses != OK] = np.nan
-        ends = bounds(metres, self._widths[unknown.astype(int)])
+        ends = (self._unknown if unknown.any() else self._known).bounds(metres)
         columns = inputs.names | {"status": statuses}
         for index, target in enumerate(TARGETS):
             columns[target] = metres[:, index]

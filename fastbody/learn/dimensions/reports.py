@@ -44,7 +44,7 @@ def training_report(
         "With the distance unknown": _row(metrics["distance_unknown"]),
         "Regression on the true height and weight": _row(metrics["height_and_weight"]),
         "Guessing the mean": _row(metrics["mean_guess"]),
-        "Allowed between two measurers in ANSUR II": published.ANSUR_LIMITS,
+        "ANSUR II's allowable error": published.ANSUR_LIMITS,
         "This network's relative error, %": _row(metrics["scores"], "rpe"),
         "Inside its 90% intervals, %": [100 * metrics["coverage"][target] for target in ORDER],
     }
@@ -91,6 +91,8 @@ def training_report(
     for losses in metrics["losses"]:
         axis.semilogy(np.arange(1, len(losses) + 1), losses, marker=".")
     axis.set(xlabel="Epoch", ylabel="Loss")
+    axis.yaxis.set_major_formatter("{x:g}")
+    axis.yaxis.set_minor_formatter(lambda value, _: f"{value:g}" * (f"{value:e}"[0] in "25"))
     axis.xaxis.get_major_locator().set_params(integer=True)
     page.figure(figure, "The training loss, with a line a fold.")
     return page.html()
@@ -149,7 +151,7 @@ def experiment_report(
         "Guessing the mean": _row(results[name]["mean_guess"]),
         "The paper's best condition for each": np.min(list(published.MAE.values()), axis=0),
         "The regression that the paper cites": published.REGRESSION,
-        "Allowed between two measurers in ANSUR II": published.ANSUR_LIMITS,
+        "ANSUR II's allowable error": published.ANSUR_LIMITS,
     }
     page.table(["", *NAMES], ([name, *row] for name, row in lines.items()))
     return page.html()

@@ -18,7 +18,6 @@ from fastbody.learn.dimensions.feeding import endless_batches
 from fastbody.learn.dimensions.fitting import (
     TARGETS,
     apply,
-    bounds,
     fingerprint,
     fit_network,
     fold_plan,
@@ -29,6 +28,7 @@ from fastbody.learn.dimensions.images import ImageDataset
 from fastbody.learn.dimensions.likeness import Likeness
 from fastbody.learn.dimensions.networks import architecture
 from fastbody.learn.dimensions.reports import training_report
+from fastbody.learn.dimensions.spreads import Spreads
 from fastbody.learn.folds import set_aside, subject_folds
 from fastbody.learn.metrics import mean_score, score
 from fastbody.learn.runs import PathLike, Run, open_run, writing_run
@@ -113,11 +113,11 @@ def train_dimensions(
             )
             del batches  # and their images
             predicted = apply(network, test, target)
-            errors = calibration.dimensions[:, None] / apply(network, calibration, target) - 1
-            widths = np.stack(
-                [intervals.calibrate(own, calibration.subject) for own in errors.swapaxes(0, 1)]
+            known, unknown = (
+                Spreads.calibrated(calibration.dimensions, own, calibration.subject)
+                for own in apply(network, calibration, target).swapaxes(0, 1)
             )
-            kinds = {"predicted": predicted[:, 0]} | bounds(predicted[:, 0], widths[0])
+            kinds = {"predicted": predicted[:, 0]} | known.bounds(predicted[:, 0])
             tables.append(prediction_table(test, fold, kinds))
             simple = (
                 baselines.mean_guess(learning, test),
@@ -130,16 +130,16 @@ def train_dimensions(
                     likeness = Likeness.learn(learning, calibration, target)
                 kept = with_prefix("network", network.state_dict())
                 kept |= with_prefix("likeness", likeness.tensors)
-                kept["widths"] = torch.from_numpy(widths)
+                kept["spreads"] = torch.from_numpy(np.array([known, unknown]))
                 kept["subjects"] = torch.from_numpy(
                     np.union1d(seen, [] if stream else learning.subject)
                 )
-                unknown = np.abs(test.dimensions / predicted[:, 1] - 1) <= widths[1]
+                blind = intervals.coverage(test.dimensions, **unknown.bounds(predicted[:, 1]))
 
         table = pd.concat(tables, ignore_index=True)
         metrics = _metrics(table, np.concatenate(guesses, 1), histories)
         metrics |= {
-            "coverage_distance_unknown": float(unknown.mean()),
+            "coverage_distance_unknown": blind.mean(),
             "subjects": {
                 name: len(np.unique(part.subject))
                 for name, part in zip(("learning", "calibration", "test"), splits[0], strict=True)
@@ -225,9 +225,10 @@ def _metrics(
 
 def _summary(metrics: dict[str, Any], subjects: int) -> str:
     known, unknown, mean = metrics["mean_mae_mm"].values()
+    blind = f"{unknown:.1f} mm with the distance unknown; " * (abs(unknown - known) > 0.05)
     return (
-        f"Mean error on {subjects:,} held-out subjects: {known:.1f} mm; {unknown:.1f} mm with the "
-        f"distance unknown; {mean:.1f} mm by guessing the mean. The 90% intervals cover "
+        f"Mean error on {subjects:,} held-out subjects: {known:.1f} mm; {blind}"
+        f"{mean:.1f} mm by guessing the mean. The 90% intervals cover "
         f"{metrics['coverage']['all']:.1%}. Trained in {metrics['training_seconds']:,.0f} s on "
         f"{metrics['device']}."
     )

@@ -1,4 +1,4 @@
-"""Large and close images, the extra outputs, and the stream."""
+"""Rendering beside its peers: usual, large and close images."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,12 +8,14 @@ import numpy as np
 import torch
 
 import fastbody
+from bench.bodies import DISTANCES, mixed_bodies, peers_share
+from bench.peers.embree import EmbreeRenderer
 from bench.peers.llvmpipe import LlvmpipeRenderer
 from bench.peers.pytorch3d import agreement
 from bench.report import Fact, Race, Result
-from bench.synth import DISTANCES, _subjects
 from bench.timing import best_seconds, peer_seconds
 from fastbody.devices import core_count
+from fastbody.render.look import BACKGROUND
 
 # Pixels, metres and degrees. From the side at 0.4 m, an outstretched arm passes the camera.
 CASES = {
@@ -25,15 +27,32 @@ CASES = {
 }
 
 
+def usual(device: torch.device) -> Iterator[Result]:
+    bodies = mixed_bodies(device)
+    seconds = best_seconds(lambda: fastbody.render_bodies(bodies, DISTANCES))
+    ours, faces = len(bodies) * len(DISTANCES) / seconds, bodies.faces.cpu().numpy()
+    jobs = [
+        (vertices, DISTANCES) for vertices in bodies.vertices[peers_share(bodies)].cpu().numpy()
+    ]
+    for name, peer in (("llvmpipe", LlvmpipeRenderer), ("Embree, unshaded", EmbreeRenderer)):
+        theirs = len(jobs) * len(DISTANCES) / peer_seconds(partial(peer, faces), jobs)
+        yield Race("Rendering, 4 samples a pixel", "images/s", ours, name, theirs)
+    render = LlvmpipeRenderer(faces)
+    reference = np.stack([render(*job) for job in jobs[:32]]) != BACKGROUND
+    covered = fastbody.render_bodies(bodies[:32], DISTANCES).cpu().numpy() != BACKGROUND
+    agreement = (covered & reference).sum() / (covered | reference).sum()
+    yield Fact("Coverage shared with llvmpipe", f"{100 * agreement:.2f}%")
+
+
 def large_and_close(device: torch.device) -> Iterator[Result]:
-    bodies = _subjects(device)[: 512 if device.type == "cuda" else 32 * core_count()]
+    bodies = mixed_bodies(device)[: 512 if device.type == "cuda" else 32 * core_count()]
     faces, shared = bodies.faces.cpu().numpy(), []
     for name, (size, distances, azimuth) in CASES.items():
-        options = {"azimuths": azimuth, "camera": fastbody.Camera(size)}
-        render = partial(fastbody.render_bodies, bodies, distances, **options)
+        camera = fastbody.Camera(size)
+        render = partial(fastbody.render_bodies, bodies, distances, azimuths=azimuth, camera=camera)
         ours = len(bodies) * len(distances) / best_seconds(render)
         cos, sin = np.cos(np.radians(azimuth)), np.sin(np.radians(azimuth))
-        turn = np.float32([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+        turn = np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]], np.float32)
         jobs = [
             (own @ turn, distances) for own in bodies.vertices[: 8 * core_count()].cpu().numpy()
         ]
@@ -43,27 +62,3 @@ def large_and_close(device: torch.device) -> Iterator[Result]:
         reference = np.stack(list(itertools.starmap(peer(), jobs[:4])))
         shared.append(agreement(render()[:4], torch.from_numpy(reference)))
     yield Fact("Covered pixels within one level of llvmpipe's, at worst", f"{min(shared):.2%}")
-
-
-def streaming(device: torch.device) -> Iterator[Result]:
-    meshes, batches = (1024, 24) if device.type == "cuda" else (128, 16 * core_count())
-
-    def rate(scene: fastbody.Scene, batches: int = batches) -> float:
-        stream = iter(fastbody.BodyStream(meshes, scene=scene, device=device))
-        seconds = best_seconds(lambda: sum(1 for _ in itertools.islice(stream, batches)))
-        return meshes * batches * scene.view_count / seconds
-
-    bodies = _subjects(device)
-    bare = (
-        len(bodies)
-        * len(DISTANCES)
-        / best_seconds(lambda: fastbody.render_bodies(bodies, DISTANCES))
-    )
-    for views in (6, 24):
-        own = rate(fastbody.Scene(views=views), batches * 6 // views)
-        yield Race(f"A stream, {views} views a mesh", "images/s", own, "rendering alone", bare)
-    varied = fastbody.Scene(
-        azimuths="0:360", lighting="random", background="random", pose_jitter=10
-    )
-    for name, scene in (("a varied scene", varied), ("all outputs", fastbody.Scene(outputs="all"))):
-        yield Fact(f"A stream of {name}", f"{rate(scene, batches // 4):,.0f} images/s")
