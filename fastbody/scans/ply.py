@@ -1,10 +1,15 @@
-"""Reads binary PLY, whose faces may differ in their number of corners. trimesh's may not."""
+"""Reads PLY and OFF, whose faces may differ in their number of corners."""
 
 import codecs
+import re
 import struct
 from typing import NamedTuple
 
 import numpy as np
+
+from fastbody.scans.rows import CUT_OFF, Rows
+from fastbody.scans.soup import Mesh, ScanError
+from fastbody_kernels.text import Lines
 
 _TYPES = {
     name: code
@@ -23,7 +28,7 @@ _TYPES = {
     }.items()
     for name in names.split()
 }
-_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
+_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 _CORNERS = ("vertex_indices", "vertex_index")
 
 
@@ -33,43 +38,75 @@ class _Field(NamedTuple):
     counter: str | None  # that of the length, if it is a list
 
 
-def split_header(data: bytes) -> tuple[list[list[str]], int]:
-    """Return the words of each header line, and where the data begins."""
+class _Element(NamedTuple):
+    name: str
+    size: int
+    fields: list[_Field]
+
+    @property
+    def corners(self) -> str:
+        return next(f.name for f in self.fields if f.name in _CORNERS or len(self.fields) == 1)
+
+
+def read_ply(data: bytes) -> Mesh:
+    """Damage raises errors of several kinds."""
     start = data.index(b"\n", data.index(b"\nend_header") + 1) + 1
-    header = data[:start].removeprefix(codecs.BOM_UTF8)
-    lines = (line.decode("latin-1").split() for line in header.lower().splitlines())
-    return list(filter(None, lines)), start
-
-
-def read_binary_ply(data: bytes) -> tuple[np.ndarray, np.ndarray]:
-    """Return vertices [V, 3] and triangles [F, 3]. Damage raises errors of several kinds."""
-    lines, place = split_header(data)
-    elements: list[tuple[str, int, list[_Field]]] = []
+    header = data[:start].removeprefix(codecs.BOM_UTF8).lower().splitlines()
+    lines = list(filter(None, (line.decode("latin-1").split() for line in header)))
     order = next(_ORDERS[words[1]] for words in lines if words[0] == "format")
+    elements: list[_Element] = []
     for word, *rest in lines:
         if word == "element":
-            elements.append((rest[0], int(rest[1]), []))
+            elements.append(_Element(rest[0], int(rest[1]), []))
         elif word == "property":
             counter = order + _TYPES[rest[1]] if rest[0] == "list" else None
-            elements[-1][2].append(_Field(rest[-1], order + _TYPES[rest[-2]], counter))
+            elements[-1].fields.append(_Field(rest[-1], order + _TYPES[rest[-2]], counter))
+    elements = [element for element in elements if element.size > 0 and element.fields]
+    return (_read_binary if order else _read_text)(data, start, elements)
 
+
+def read_off(data: bytes) -> Mesh:
+    """But for its header, that is a text PLY."""
+    points, faces, start = off_header(data)
+    vertex = _Element("vertex", points, [_Field(axis, "d", None) for axis in "xyz"])
+    return _read_text(data, start, [vertex, _Element("face", faces, [_Field("", "i", "i")])])
+
+
+def off_header(data: bytes) -> tuple[int, int, int]:
+    """The number of vertices, that of faces, and where they begin."""
+    gap = rb"(?:\s|#.*+)*+"
+    if not (counts := re.match(gap + rb"\S*OFF" + gap + rb"(\d+)\s+(\d+).*\n", data)):
+        raise ValueError("it has no header")
+    return int(counts[1]), int(counts[2]), counts.end()
+
+
+def _read_text(data: bytes, start: int, elements: list[_Element]) -> Mesh:
+    lines, vertices, faces = Lines.of(data, start), np.zeros((0, 3)), np.zeros((0, 3), int)
+    for element in elements:
+        if len(lines) < element.size:
+            raise ScanError(CUT_OFF)
+        rest, lines, found = Rows.read(lines[: element.size]), lines[element.size :], {}
+        for field in element.fields:
+            found[field.name], rest = rest.split(1)
+            if field.counter:
+                found[field.name], rest = rest.split(found[field.name].columns(1)[:, 0])
+        if element.name == "vertex":
+            vertices = np.hstack([found[axis].columns(1) for axis in "xyz"])
+        elif element.name == "face":
+            faces = found[element.corners].triangles()
+    return vertices, faces
+
+
+def _read_binary(data: bytes, place: int, elements: list[_Element]) -> Mesh:
     vertices, faces = np.zeros((0, 3)), [np.zeros((0, 3), int)]
-    for name, count, fields in elements:
-        if count <= 0 or not fields:
-            continue
-        groups, place = _rows(data, place, count, fields)
-        if name == "vertex":
+    for element in elements:
+        groups, place = _rows(data, place, element.size, element.fields)
+        if element.name == "vertex":
             (rows,) = groups
             vertices = np.stack([rows[axis] for axis in "xyz"], axis=1, dtype=float)
-        elif name == "face":
-            corners = next(f.name for f in fields if f.name in _CORNERS or len(fields) == 1)
-            faces += [_fans(rows[corners]) for rows in groups]
+        elif element.name == "face":
+            faces += [Rows.of(rows[element.corners]).triangles() for rows in groups]
     return vertices, np.concatenate(faces)
-
-
-def _fans(polygons: np.ndarray) -> np.ndarray:
-    fan = np.array([(0, k - 1, k) for k in range(2, polygons.shape[1])], int)
-    return polygons[:, fan.ravel()].reshape(-1, 3).astype(int)
 
 
 def _rows(

@@ -1,28 +1,29 @@
 """Reads a mesh file's triangles, and nothing else: no material, texture or other file."""
 
+import codecs
 import io
 import json
 import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import trimesh
 
-from fastbody.scans.ply import read_binary_ply, split_header
-from fastbody.scans.soup import ScanError
+from fastbody.scans.ply import off_header, read_off, read_ply
+from fastbody.scans.rows import CUT_OFF, NO_VERTEX, Rows
+from fastbody.scans.soup import Mesh, ScanError
+from fastbody_kernels.text import Lines
 
 MOST_FACES = 12_000_000
 MOST_BYTES = 3_000_000_000
 
-_CUT_OFF = "the file is cut off: it ends before its last face"
+_FACET = np.dtype([("normal", "<f", 3), ("corners", "<f", (3, 3)), ("spare", "<H")])
 
 logging.getLogger("trimesh").addHandler(logging.NullHandler())  # it warns with tracebacks
 
 
-def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def read_mesh(path: Path) -> Mesh:
     """Return finite vertices [V, 3], under their nodes' transforms, and triangles [F, 3]."""
     kind = path.suffix.lower()[1:]
     try:
@@ -33,6 +34,8 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
         raise ScanError(f"cannot be read: {error.strerror}") from None
     if not data or data.isspace():
         raise ScanError("the file is empty")
+    if kind in ("obj", "off"):
+        data = data.removeprefix(codecs.BOM_UTF8)
     try:
         declared = _DECLARED[kind](data)
         _check_size(declared)
@@ -44,14 +47,19 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
     if not len(faces) and not declared:
         raise ScanError("a point cloud, without faces" if len(vertices) else "it holds no mesh")
+    _check_size(len(faces))
     if len(faces) < declared * (kind != "obj") or not len(faces) or faces.max() >= len(vertices):
         raise ScanError("the file is damaged or cut off: faces or vertices are missing")
-    used = np.bincount(faces.ravel().clip(min=0), minlength=len(vertices)) > 0
+    if faces.min() < 0:
+        raise ScanError(NO_VERTEX)
+    used = np.zeros(len(vertices), bool)
+    used[faces] = True
     if kind == "obj" and not data.endswith(b"\n") and used.mean() < 0.995:
-        raise ScanError(_CUT_OFF)
-    if faces.min() < 0 or not (np.abs(vertices[used]) < 1e12).all():
-        raise ScanError("it has NaN or infinite coordinates, or a face that names no vertex")
-    return np.where(used[:, None], vertices, 0), faces
+        raise ScanError(CUT_OFF)
+    vertices[~used] = 0
+    if not np.abs(vertices).max() < 1e12:
+        raise ScanError("it has coordinates that are NaN, infinite, or no numbers at all")
+    return vertices, faces
 
 
 def _check_size(faces: int) -> None:
@@ -59,24 +67,38 @@ def _check_size(faces: int) -> None:
         raise ScanError(f"{faces:,} faces, past the limit of {MOST_FACES:,}; decimate it first")
 
 
-def _parse(data: bytes, kind: str) -> tuple[np.ndarray, np.ndarray]:
-    if kind == "ply" and re.search(rb"\nformat\s+binary", data[:100_000]):
-        return read_binary_ply(data)
-    if kind == "off":  # trimesh's own reader fails on faces of five corners or more
-        data, kind = _off_as_ply(data), "ply"
-    if kind == "ply":
-        data = _plain_ply(data)
-    elif kind == "obj":
-        data = _plain_obj(data)
-    elif kind == "stl" and (count := _binary_stl_faces(data)) is not None:
-        data = data[: 84 + 50 * count]
-    elif kind == "stl":
-        data = data.translate(None, bytes(range(128, 256)))  # only its name can hold these
-    options: dict[str, Any] = {"maintain_order": True, "fix_texture": False, "skip_materials": True}
-    return _flatten(trimesh.load_scene(io.BytesIO(data), kind, process=False, **options))
+def _parse(data: bytes, kind: str) -> Mesh:
+    readers = {"obj": _read_obj, "ply": read_ply, "stl": _read_stl, "glb": _read_glb}
+    return readers.get(kind, read_off)(data)
 
 
-def _flatten(scene: trimesh.Scene) -> tuple[np.ndarray, np.ndarray]:
+def _read_obj(data: bytes) -> Mesh:
+    """Only positions and corners, so that no seam, group or material splits the mesh."""
+    lines = Lines.of(re.sub(rb"\\[\r\n]+", b" ", data) if b"\\" in data else data)
+    points, polygons = lines.named(b"v"), lines.named(b"f")
+    corners = Rows.read(polygons)
+    if (corners.sizes[-1:] < 3).any():
+        raise ScanError(CUT_OFF)
+    numbers = corners.numbers
+    if (backward := numbers < 0).any():  # those count back from the latest vertex
+        seen = np.searchsorted(points.starts, polygons.starts).repeat(corners.sizes)
+        numbers[backward] += seen[backward] + 1
+    numbers -= 1
+    return Rows.read(points).columns(3), corners.triangles()
+
+
+def _read_stl(data: bytes) -> Mesh:
+    if (count := _binary_stl_faces(data)) is None:
+        vertices = Rows.read(Lines.of(data).named(b"vertex")).columns(3)
+    else:
+        vertices = np.frombuffer(data, _FACET, count, 84)["corners"].astype(float).reshape(-1, 3)
+    return vertices, np.arange(len(vertices)).reshape(-1, 3)
+
+
+def _read_glb(data: bytes) -> Mesh:
+    import trimesh  # slow to import, and no other format needs it
+
+    scene = trimesh.load_scene(io.BytesIO(data), "glb", process=False, skip_materials=True)
     nodes = [scene.graph[node] for node in scene.graph.nodes_geometry]
     placed = [(matrix, scene.geometry[name]) for matrix, name in nodes]
     _check_size(sum(len(getattr(mesh, "faces", ())) for _, mesh in placed))
@@ -89,54 +111,6 @@ def _flatten(scene: trimesh.Scene) -> tuple[np.ndarray, np.ndarray]:
         faces += [np.asarray(mesh.faces)[:, ::sense] + first] if meshes else []
         first += len(vertices[-1])
     return np.concatenate(vertices), np.concatenate(faces)
-
-
-def _plain_obj(data: bytes) -> bytes:
-    """Only positions and corners, so that no seam, group or material splits the mesh."""
-    data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r", b"\n").replace(b"\t", b" ")
-    data = b"\n" + re.sub(rb"\\\n+", b" ", data)
-    points = re.findall(rb"\n *(v +\S+ +\S+ +\S+)", data)
-    corners = re.sub(rb"/\S*", b"", b"\n".join(re.findall(rb"\n *(f [^#\n]*)", data)))
-    if b"-" in corners:  # those count back from the latest vertex
-        lines, seen = [], 0
-        for kind, rest in re.findall(rb"\n *([vf]) ([^#\n]*)", data):
-            seen += kind == b"v"
-            if kind == b"f":
-                numbers = (int(corner.partition(b"/")[0]) for corner in rest.split())
-                lines.append(b"f " + b" ".join(b"%d" % (n + (n < 0) * (seen + 1)) for n in numbers))
-        corners = b"\n".join(lines)
-    if 0 < len(corners[corners.rfind(b"\n") + 1 :].split()) < 4:
-        raise ScanError(_CUT_OFF)
-    if re.search(rb" (0\b|-)", corners):
-        raise ScanError("it has a face that names no vertex")
-    return b"\n".join([*points, corners, b""])
-
-
-def _off_as_ply(data: bytes) -> bytes:
-    data = re.sub(rb"#.*", b"", data)
-    if not (counts := re.match(rb"\s*\S*OFF\s*(\d+)\s+(\d+).*\n", data)):
-        raise ValueError("it has no header")
-    header = (
-        b"ply\nformat ascii 1.0\nelement vertex %b\n"
-        b"property double x\nproperty double y\nproperty double z\n"
-        b"element face %b\nproperty list int int vertex_indices\nend_header\n"
-    )
-    return header % counts.groups() + data[counts.end() :]
-
-
-def _plain_ply(data: bytes) -> bytes:
-    """Text PLY without comments or empty lines, and with all the rows that its header counts."""
-    lines, start = split_header(data)
-    lines = [words for words in lines if words[0] not in ("comment", "obj_info")]
-    elements = [(words[1], int(words[2])) for words in lines if words[0] == "element"]
-    body = re.sub(rb"\n\s*\n", b"\n", data[start:]).strip()
-    if body.count(b"\n") + 1 < sum(count for _, count in elements):
-        raise ScanError(_CUT_OFF)
-    if elements[-1][0] == "face" and elements[-1][1] and lines[-3][0] == "element":
-        count, *corners = body[body.rfind(b"\n") + 1 :].split()
-        if len(corners) < int(count):
-            raise ScanError(_CUT_OFF)
-    return "".join(" ".join(words) + "\n" for words in lines).encode() + body
 
 
 def _binary_stl_faces(data: bytes) -> int | None:
@@ -163,19 +137,16 @@ def _glb_faces(data: bytes) -> int:
     return max((header["accessors"][number]["count"] // 3 for number in lists), default=0)
 
 
-def _header_faces(pattern: bytes) -> Callable[[bytes], int]:
-    def count(data: bytes) -> int:
-        match = re.search(pattern, re.sub(rb"#.*", b"", data[:100_000]))
-        return int(match[1]) if match else 0
-
-    return count
+def _ply_faces(data: bytes) -> int:
+    match = re.search(rb"\nelement\s+face\s+(\d+)", data[:100_000])
+    return int(match[1]) if match else 0
 
 
 # How many faces a file says that it has, found without parsing them.
 _DECLARED: dict[str, Callable[[bytes], int]] = {
     "obj": lambda data: data.count(b"\nf "),
-    "ply": _header_faces(rb"element\s+face\s+(\d+)"),
+    "ply": _ply_faces,
     "stl": _stl_faces,
     "glb": _glb_faces,
-    "off": _header_faces(rb"OFF\s*\d+\s+(\d+)"),
+    "off": lambda data: off_header(data)[1],
 }

@@ -10,6 +10,8 @@ from scipy.sparse import csgraph
 
 from fastbody.errors import FastbodyError
 
+Mesh = tuple[np.ndarray, np.ndarray]  # vertices [V, 3] and triangles [F, 3]
+
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 _EVEN_STEPS = np.array([0.7548776662466927, 0.5698402909980532])  # fill a square evenly
 
