@@ -9,7 +9,6 @@ from fastbody.scans.parts import Parts
 from fastbody.scans.skins import CURVATURE_BLUR, PITCH
 from fastbody_kernels.areas import areas_and_volumes
 from fastbody_kernels.curvature import Balls
-from fastbody_kernels.sections import trace_sections
 from fastbody_kernels.sums import add_up
 from fastbody_kernels.surfaces import Surfaces
 from fastbody_kernels.voxels import count_voxels
@@ -37,24 +36,26 @@ def describe(
 ) -> torch.Tensor:
     """Return [B, len(FEATURES)]."""
     figures = parts.figures
-    lengths, section_areas = parts.sections()
     areas, _ = areas_and_volumes(parts.split.pieces)
     volumes = voxelizer(figures.skins.surfaces, parts.cuts.walls, VOXEL).flatten() * VOXEL**3
-    profiles = lengths, *_curvatures(parts, radius), section_areas
-    table = torch.cat([*profiles, areas[:, None], volumes[:, None]], dim=1)
+    table = torch.cat([*_profiles(parts, radius), areas[:, None], volumes[:, None]], dim=1)
     table = table.unflatten(0, (-1, len(Region)))
     described = (table[:, Region[part.upper()]] for part in PARTS)
     return torch.cat([figures.heights[:, None], *described, table[:, Region.HEAD, -2:]], dim=1)
 
 
-def _curvatures(parts: Parts, radius: float) -> tuple[torch.Tensor, torch.Tensor]:
-    """The mean and the variance [6 B, LEVELS] of ball curvature along the skin of each section."""
-    skins, pieces = parts.figures.skins, parts.split.pieces
-    segments, sources = trace_sections(pieces, parts.planes)
-    starts, ends = segments.unbind(1)
-    balls = Balls(skins.vertices, skins.defects, parts.split.groups, len(pieces), radius)
-    values, lengths = balls.sums((starts + ends) / 2, sources[:, 0]), (ends - starts).norm(dim=1)
-    terms = torch.stack([lengths, lengths * values, lengths * values.square()], dim=1)
-    sums = add_up(terms, sources[:, 0] * LEVELS + sources[:, 1], len(pieces) * LEVELS)
-    mean, square = (sums[:, 1:] / sums[:, :1].clamp(min=1e-9)).view(-1, LEVELS, 2).unbind(2)
-    return mean, (square - mean.square()).clamp(min=0)
+def _profiles(parts: Parts, radius: float) -> tuple[torch.Tensor, ...]:
+    """Each section's length, its skin's mean and variance of curvature, and its area: [6 B, 16]."""
+    skins, count = parts.figures.skins, len(parts.split.pieces)
+    segments, sections = parts.trace()
+    (starts, ends), pieces = segments.unbind(1), sections // LEVELS
+    steps, middles = ends - starts, (starts + ends) / 2
+    balls = Balls(skins.vertices, skins.defects, parts.split.groups, count, radius)
+    values, lengths = balls.sums(middles, pieces), torch.linalg.vecdot(steps, steps).sqrt()
+    normals = parts.planes.normals.index_select(0, pieces)
+    fans = torch.linalg.vecdot(torch.linalg.cross(middles, steps), normals) / 2
+    terms = torch.stack([lengths, lengths * values, lengths * values.square(), fans], dim=1)
+    length, first, second, area = add_up(terms, sections, count * LEVELS).T.view(4, count, LEVELS)
+    mean, square = first / length.clamp(min=1e-9), second / length.clamp(min=1e-9)
+    chords, caps = parts.closures()
+    return length + chords, mean, (square - mean.square()).clamp(min=0), area + caps

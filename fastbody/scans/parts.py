@@ -12,7 +12,7 @@ from fastbody.scans.figures import Figures, pair
 from fastbody.scans.names import LEVELS, Region
 from fastbody_kernels.extents import reach, widths
 from fastbody_kernels.partition import Partition, partition
-from fastbody_kernels.sections import Planes, measure_sections
+from fastbody_kernels.sections import Planes, trace_sections
 from fastbody_kernels.sums import add_up
 from fastbody_kernels.surfaces import Surfaces
 
@@ -50,12 +50,19 @@ class Parts:
         ranges = torch.cat([rows[:, 0, :2], rows[..., 2].sum(1, keepdim=True).int()], dim=1)
         return replace(pieces, ranges=ranges, most_faces=pieces.most_faces * rows.shape[1])
 
-    def sections(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """The length and the area [6 B, LEVELS] of each section, closed along any cut."""
-        lengths, areas, _ = measure_sections(self.split.pieces, self.planes)
+    def trace(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The skin of every section but the head's: segments [N, 2, 3], and their sections [N]."""
+        pieces = self.split.pieces
+        ranges = pieces.ranges.clone()
+        ranges[Region.HEAD :: len(Region), 2].zero_()
+        segments, sources = trace_sections(replace(pieces, ranges=ranges), self.planes)
+        return segments, sources[:, 0] * LEVELS + sources[:, 1]
+
+    def closures(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The length and the area [6 B, LEVELS] that each section gains by closing its cuts."""
         chords, centres = self._chords()
         fans = torch.linalg.cross(centres, chords) * self.planes.normals[:, None, None]
-        return lengths + chords.norm(dim=3).sum(1), areas + fans.sum((1, 3)) / 2
+        return chords.norm(dim=3).sum(1), fans.sum((1, 3)) / 2
 
     def _chords(self) -> tuple[torch.Tensor, torch.Tensor]:
         """What each wall adds to each section, and a point on that line: [6 B, walls, LEVELS, 3].

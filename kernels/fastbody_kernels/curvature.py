@@ -9,7 +9,11 @@ from fastbody_kernels.surfaces import Surfaces, corner_numbers, corners
 configure(__name__)
 
 _UNIT = 2.0**24  # angles are added as integers, so their order does not matter
+_FACES = 64  # at a time; on CUDA, one
+_SUM_UNIT = 2.0**20
 _SIDE = 32  # columns along x and y; space wraps around onto them
+_COLUMNS = _SIDE**2
+_BLOCK = 16  # points are read in whole vectors, which spares a CPU the loop over the rest
 
 
 @wp.func
@@ -35,17 +39,34 @@ def _add_angles(
     surface, chunk = wp.tid()
     extent = ranges[surface]
     sums = wp.array(ptr=all_sums.ptr, shape=(0,), dtype=wp.int64)
+    floats, integers = wp.empty((3, _FACES), dtype=float), wp.empty((3, _FACES), dtype=int)
+    block = wp.array(ptr=floats.ptr, shape=(0, _FACES), dtype=float)
+    steps = wp.array(ptr=integers.ptr, shape=(0, _FACES), dtype=int)
     face = chunk * span
     end = wp.min(face + span, extent[2])
-    while face < end:
-        a, b, c = corners(vertices, faces, extent, face)
-        sine = wp.length(wp.cross(b - a, c - a))
-        first, second = _angle(sine, wp.dot(b - a, c - a)), _angle(sine, wp.dot(a - b, c - b))
-        index = corner_numbers(faces, extent, face)
-        wp.atomic_add(sums, index[0], wp.int64(first * _UNIT))
-        wp.atomic_add(sums, index[1], wp.int64(second * _UNIT))
-        wp.atomic_add(sums, index[2], wp.int64((wp.pi - first - second) * _UNIT))
-        face += 1
+    while face < end:  # in three loops, so that a CPU vectorizes the one in the middle
+        size, lane = wp.min(end - face, _FACES), int(0)
+        while lane < size:
+            a, b, c = corners(vertices, faces, extent, face + lane)
+            block[0, lane] = wp.length_sq(wp.cross(b - a, c - a))
+            block[1, lane] = wp.dot(b - a, c - a)
+            block[2, lane] = wp.dot(a - b, c - b)
+            lane += 1
+        lane = int(0)
+        while lane < size:
+            sine = wp.sqrt(block[0, lane])
+            first, second = _angle(sine, block[1, lane]), _angle(sine, block[2, lane])
+            steps[0, lane] = int(first * _UNIT)
+            steps[1, lane] = int(second * _UNIT)
+            steps[2, lane] = int((wp.pi - first - second) * _UNIT)
+            lane += 1
+        lane = int(0)
+        while lane < size:
+            index = corner_numbers(faces, extent, face + lane)
+            for corner in range(3):
+                wp.atomic_add(sums, index[corner], wp.int64(steps[corner, lane]))
+            lane += 1
+        face += size
 
 
 def angle_defects(surfaces: Surfaces) -> torch.Tensor:
@@ -56,10 +77,10 @@ def angle_defects(surfaces: Surfaces) -> torch.Tensor:
 
 
 @wp.func
-def _column(point: wp.vec3, radius: float, group: int, x: int, y: int) -> int:
-    x = (int(wp.floor(point[0] / radius)) + x) & (_SIDE - 1)
-    y = (int(wp.floor(point[1] / radius)) + y) & (_SIDE - 1)
-    return natural((group * _SIDE + x) * _SIDE + y)
+def _column(point: wp.vec3, radius: float, x: int, y: int) -> int:
+    x += int(wp.floor(point[0] / radius))
+    y += int(wp.floor(point[1] / radius))
+    return (x * _SIDE + y) & (_COLUMNS - 1)
 
 
 @wp.kernel
@@ -71,7 +92,7 @@ def _count(
     slots: wp.array[wp.vec2i],
 ) -> None:
     point = wp.tid()
-    column = _column(points[point], radius, groups[point], 0, 0)
+    column = natural(groups[point] * _COLUMNS + _column(points[point], radius, 0, 0))
     slots[point] = wp.vec2i(column, wp.atomic_add(counts, column + 1, 1))
 
 
@@ -87,7 +108,20 @@ def _file(
     slot = starts[slots[point][0]] + slots[point][1]
     for axis in range(3):
         filed[axis, slot] = points[point][axis]
-    filed[3, slot] = values[point]
+    filed[3, slot] = wp.cast(int(values[point] * _SUM_UNIT), wp.float32)
+
+
+@wp.func
+def _sum_run(filed: wp.array2d[float], first: int, end: int, centre: wp.vec3, radius: float) -> int:
+    table = wp.array(ptr=filed.ptr, shape=(4, filed.shape[1]), dtype=float)
+    total, slot = int(0), natural(first)
+    padded = slot + ((end - slot + _BLOCK - 1) & -_BLOCK)
+    while slot < padded:
+        offset = wp.vec3(table[0, slot], table[1, slot], table[2, slot]) - centre
+        within = int(wp.length_sq(offset) <= radius * radius) & int(slot < end)
+        total += wp.cast(table[3, slot], wp.int32) & -within
+        slot += 1
+    return total
 
 
 @wp.kernel
@@ -95,24 +129,24 @@ def _sum_balls(
     centres: wp.array[wp.vec3],
     groups: wp.array[int],
     radius: float,
-    starts: wp.array[int],
+    all_starts: wp.array[int],
     filed: wp.array2d[float],
     sums: wp.array[float],
 ) -> None:
     ball = wp.tid()
-    centre = centres[ball]
-    table = wp.array(ptr=filed.ptr, shape=(4, filed.shape[1]), dtype=float)
-    total, near = int(0), int(0)
-    while near < 9:
-        column = _column(centre, radius, groups[ball], near // 3 - 1, near % 3 - 1)
-        slot, end = natural(starts[column]), int(starts[column + 1])
-        while slot < end:
-            offset = wp.vec3(table[0, slot], table[1, slot], table[2, slot]) - centre
-            value = int(table[3, slot] * (_UNIT / 16.0))
-            total += value & -int(wp.length_sq(offset) <= radius * radius)
-            slot += 1
-        near += 1
-    sums[ball] = float(total) * (16.0 / _UNIT)
+    centre, group = centres[ball], natural(groups[ball] * _COLUMNS)
+    starts = wp.array(ptr=all_starts.ptr, shape=(0,), dtype=int)
+    total, x = int(0), int(-1)
+    while x <= 1:  # three columns along y lie in one run, unless they wrap around
+        column = _column(centre, radius, x, -1)
+        end = wp.min(column + 3, _COLUMNS)
+        total += _sum_run(filed, starts[group + column], starts[group + end], centre, radius)
+        if end < column + 3:
+            total += _sum_run(
+                filed, starts[group], starts[group + column + 3 - end], centre, radius
+            )
+        x += 1
+    sums[ball] = float(total) / _SUM_UNIT
 
 
 class Balls:
@@ -133,11 +167,11 @@ class Balls:
         require("vertices", vertices, (None, 3), torch.float32)
         require("defects", defects, (len(vertices),), torch.float32)
         require("groups", groups, (len(vertices),), torch.int32)
-        counts = groups.new_zeros(group_count * _SIDE**2 + 1)
+        counts = groups.new_zeros(group_count * _COLUMNS + 1)
         slots = groups.new_empty((len(vertices), 2))
         launch(_count, len(vertices), vertices, groups, radius, counts, slots)
         self._radius, self._starts = radius, counts.cumsum(0, dtype=torch.int32)
-        self._filed = vertices.new_empty((4, len(vertices)))
+        self._filed = vertices.new_empty((4, len(vertices) + _BLOCK))  # the last row holds integers
         launch(_file, len(vertices), vertices, defects, slots, self._starts, self._filed)
 
     def sums(self, centres: torch.Tensor, groups: torch.Tensor) -> torch.Tensor:

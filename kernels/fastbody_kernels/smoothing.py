@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 import warp as wp
 
-from fastbody_kernels.launch import configure, launch_rows, require
+from fastbody_kernels.launch import configure, launch_rows, natural, require
 
 configure(__name__)
 
@@ -20,18 +20,22 @@ def _step(
     pull: float,
     out: wp.array[wp.vec4],
 ) -> None:
+    """Lane by lane, which a CPU's compiler joins into whole vectors; it halves a `wp.vec4`."""
     _, chunk = wp.tid()
-    points = wp.array(ptr=source.ptr, shape=(0,), dtype=wp.vec4)
-    rings = wp.array(ptr=neighbours.ptr, shape=(0,), dtype=_Ring)
-    target = wp.array(ptr=out.ptr, shape=(0,), dtype=wp.vec4)
-    vertex = chunk * span
+    points = wp.array(ptr=source.ptr, shape=(0, 4), dtype=float)
+    rings = wp.array(ptr=neighbours.ptr, shape=(0, 6), dtype=int)
+    target = wp.array(ptr=out.ptr, shape=(0, 4), dtype=float)
+    vertex = natural(chunk * span)
     end = wp.min(vertex + span, source.shape[0])
     while vertex < end:
-        ring, point = rings[vertex], points[vertex]
-        total = wp.vec4()
-        for k in range(6):
-            total += points[ring[k]]
-        target[vertex] = point + (total - 6.0 * point) * (pull / 4.0)
+        moved = wp.vec4()
+        for lane in range(4):
+            point, total = float(points[vertex, lane]), float(points[rings[vertex, 0], lane])
+            for k in range(1, 6):
+                total += points[rings[vertex, k], lane]
+            moved[lane] = point + (total - 6.0 * point) * (pull / 4.0)
+        for lane in range(4):
+            target[vertex, lane] = moved[lane]
         vertex += 1
 
 

@@ -4,6 +4,7 @@ import torch
 import warp as wp
 
 from fastbody_kernels.crossings import find_crossings
+from fastbody_kernels.extents import bounds
 from fastbody_kernels.launch import configure, launch, natural, require
 from fastbody_kernels.surfaces import Surfaces
 from fastbody_kernels.walls import Walls, line_at
@@ -14,33 +15,50 @@ _FAR = 1.0e6  # voxels
 
 
 @wp.kernel
-def _count(
-    crossings: wp.array[wp.vec4i],
-    depths: wp.array[float],
+def _meet(
     corner: wp.array[wp.vec3],
     pitch: float,
     lines: wp.array3d[wp.vec3],
     step: float,
-    counts: wp.array2d[wp.int64],
+    cuts: wp.array4d[int],
 ) -> None:
-    """Leaving adds, and entering takes away, each region's voxels that come earlier in the row."""
+    """Twice the voxel at which a wall meets each line, plus one if its region comes before that."""
+    scene, row, wall = wp.tid()
+    own = wp.array(ptr=cuts[scene, row, wall].ptr, shape=(0,), dtype=int)
+    x, y, z = corner[0][0] * pitch, (corner[0][1] + float(row)) * pitch, corner[0][2]
+    line = line_at(lines, step, scene, wall, y)
+    slope, column = line[0] * pitch, int(0)
+    while column < cuts.shape[3]:
+        value = line[0] * x + line[1] * ((z + float(column)) * pitch) + line[2]
+        zero = wp.where(slope == 0.0, wp.where(value > 0.0, -_FAR, _FAR), -value / slope)
+        zero = wp.where(zero > 0.0, wp.where(zero < _FAR, zero, _FAR), 0.0)
+        own[column] = 2 * int(wp.ceil(zero)) + int(slope < 0.0)
+        column += 1
+
+
+@wp.kernel
+def _count(
+    crossings: wp.array[wp.vec4i],
+    depths: wp.array[float],
+    cuts: wp.array4d[int],
+    counts: wp.array3d[int],
+) -> None:
+    """Leaving adds, and entering takes away, each region's voxels that come earlier in the line."""
     number = wp.tid()
     crossing = crossings[number]
-    scene, sign = natural(crossing[0]), crossing[3]
-    start = (corner[0] + wp.vec3(0.0, float(crossing[1]), float(crossing[2]))) * pitch
+    scene, row, sign = natural(crossing[0]), natural(crossing[1]), crossing[3]
+    own = wp.array(ptr=cuts[scene, row].ptr, shape=(0, cuts.shape[3]), dtype=int)
+    totals = wp.array(ptr=counts[scene, row].ptr, shape=(0,), dtype=int)
     # What the walls so far have left of those voxels is always one stretch.
     low, high, wall = int(0), int(wp.ceil(depths[number])), int(0)
-    while wall < lines.shape[1]:
-        line = line_at(lines, step, scene, wall, start[1])
-        value, slope = line[0] * start[0] + line[1] * start[2] + line[2], line[0] * pitch
-        zero = wp.where(slope == 0.0, wp.where(value > 0.0, -_FAR, _FAR), -value / slope)
-        cut = wp.clamp(int(wp.ceil(wp.clamp(zero, -_FAR, _FAR))), low, high)
-        taken = wp.where(slope < 0.0, cut - low, high - cut)
-        wp.atomic_add(counts, scene, natural(wall), wp.int64(sign * taken))
-        low = wp.where(slope < 0.0, cut, low)
-        high = wp.where(slope < 0.0, high, cut)
+    while wall < cuts.shape[2]:
+        packed = own[wall, natural(crossing[2])]
+        cut, before = wp.clamp(packed >> 1, low, high), packed & 1 != 0
+        wp.atomic_add(totals, wall, sign * wp.where(before, cut - low, high - cut))
+        low = wp.where(before, cut, low)
+        high = wp.where(before, high, cut)
         wall += 1
-    wp.atomic_add(counts, scene, natural(wall), wp.int64(sign * (high - low)))
+    wp.atomic_add(totals, wall, sign * (high - low))
 
 
 def count_voxels(surfaces: Surfaces, walls: Walls, pitch: float) -> torch.Tensor:
@@ -50,9 +68,12 @@ def count_voxels(surfaces: Surfaces, walls: Walls, pitch: float) -> torch.Tensor
     """
     require("lines", walls.lines, (len(surfaces), None, None, 3), torch.float32)
     scaled = surfaces.vertices / pitch
-    corner = scaled.amin(0, keepdim=True).floor() - 0.5
-    _, rows, columns = (scaled.amax(0) - corner[0] + 1).int().tolist()
-    found = find_crossings(surfaces.at(scaled - corner), 0, (rows, columns))
-    counts = scaled.new_zeros((len(surfaces), walls.lines.shape[1] + 1), dtype=torch.int64)
-    launch(_count, len(found.depths), *found, corner, pitch, *walls, counts)
-    return counts
+    low, high = bounds(scaled[None])
+    corner = low.floor() - 0.5
+    _, rows, columns = (high - corner + 1)[0].int().tolist()
+    found = find_crossings(surfaces.at(scaled.sub_(corner)), 0, (rows, columns))
+    cuts = found.lines.new_empty((len(surfaces), rows, walls.lines.shape[1], columns))
+    counts = cuts.new_zeros((len(surfaces), rows, cuts.shape[2] + 1))
+    launch(_meet, cuts.shape[:3], corner, pitch, *walls, cuts)
+    launch(_count, len(found.depths), *found, cuts, counts)
+    return counts.sum(1)
