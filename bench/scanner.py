@@ -90,7 +90,7 @@ def fuse(vertices: np.ndarray, faces: np.ndarray, gap: float, count: int | None)
     def swollen(surfaces: Surfaces, by: float) -> torch.Tensor:
         return surfaces.vertices + by * torch.nn.functional.normalize(vertex_normals(surfaces))
 
-    skin, _, neighbours, _ = remesh(soup.at(swollen(soup, gap / 2)), PITCH)
+    skin, _, neighbours, *_ = remesh(soup.at(swollen(soup, gap / 2)), PITCH)
     points = smooth(swollen(skin, -gap / 2), neighbours, [0.5, -0.72] * 4).numpy()
     triangles = skin.faces.numpy()
     if count is not None:

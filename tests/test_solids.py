@@ -3,8 +3,11 @@ import pytest
 import torch
 import trimesh
 from hypothesis import given, settings
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from fastbody_kernels.areas import areas_and_volumes
+from fastbody_kernels.components import components
 from fastbody_kernels.crossings import find_crossings, thicknesses
 from fastbody_kernels.partition import partition
 from fastbody_kernels.remesh import remesh
@@ -226,3 +229,18 @@ def test_one_wall_cuts_as_trimesh_does(device, seed):
     assert (found.sides[:, 1] == found.sides[:, 2] ^ 1).all()
     behind = np.concatenate([2 * n + (m.vertices @ normal <= 0.05) for n, m in enumerate(meshes)])
     assert np.array_equal(found.groups.cpu(), behind)
+
+
+@given(SEEDS)
+def test_components_are_scipys_and_are_named_by_their_lowest_node(device, seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(0, 3000, (rng.integers(0, 2000), rng.integers(2, 5)), dtype=np.int32)
+    links = rows[:, :-1].ravel(), rows[:, 1:].ravel()
+    _, labels = connected_components(coo_array((np.ones(links[0].size), links), (3000, 3000)))
+    found = components(3000, torch.tensor(rows, device=device))
+    assert np.array_equal(found.cpu(), np.unique(labels, return_index=True)[1][labels])
+
+
+def test_a_batch_whose_grids_would_overflow_an_index_is_refused(device):
+    with pytest.raises(ValueError, match="too many for one batch"):
+        remesh(surfaces_of([trimesh.creation.box([1, 1, 1])] * 3, device), 0.001)

@@ -4,7 +4,6 @@ The unit is still unknown, so lengths are shares of the body's height or of the 
 """
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from fastbody.scans.soup import ScanError, Soup, connect, principal_axes
 
@@ -21,7 +20,7 @@ def drop_floor(soup: Soup) -> Soup:
         return soup
     origin, up, height = plane
     levels = (soup.vertices - origin) @ up / height
-    corners = levels[soup.faces.T]
+    corners = levels.take(soup.faces.T)
     low, middle, high = corners.min(0), corners.mean(0), corners.max(0)
 
     # A turntable has several flat layers. The person stands on the highest.
@@ -53,7 +52,7 @@ def drop_floor(soup: Soup) -> Soup:
     rim = np.unique(soup.faces[gone & ~sunken[pieces]])
     vertices = soup.vertices.copy()
     vertices[rim] -= (levels[rim, None] - level) * height * up
-    return Soup(vertices, soup.faces[~gone])
+    return Soup(vertices, soup.faces.compress(~gone, axis=0))
 
 
 def _standing_plane(soup: Soup) -> tuple[np.ndarray, np.ndarray, float] | None:
@@ -98,15 +97,17 @@ def drop_strays(soup: Soup) -> Soup:
     pieces = soup.pieces
     if not (count := pieces.max()):
         return soup
+    from scipy.spatial import KDTree  # slow to import, and most scans are in one piece
+
     points, faces = soup.sample(10_000)
     one_each = np.zeros(count + 1, int)
     one_each[pieces] = np.arange(len(pieces))
     points, faces = np.r_[points, soup.centres[one_each]], np.r_[faces, one_each]
     grid = np.rint(points / (0.02 * np.sqrt(soup.areas.sum())))
     _, firsts, cells = np.unique(grid @ [1, 2.0**16, 2.0**32], True, True)
-    near = KDTree(grid[firsts]).query_pairs(2.3, output_type="ndarray").T + count + 1
-    links = np.r_[pieces[faces], near[0]], np.r_[cells + count + 1, near[1]]
-    groups = connect(count + 1 + len(firsts), *links)[pieces]
+    near = KDTree(grid[firsts]).query_pairs(2.3, output_type="ndarray") + count + 1
+    links = np.r_[np.c_[pieces[faces], cells + count + 1], near]
+    groups = connect(count + 1 + len(firsts), links)[pieces]
 
     areas = np.bincount(groups, soup.areas)
     bulky = []

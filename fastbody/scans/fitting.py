@@ -180,7 +180,10 @@ def _descend(
         wanted = (pulls[..., : along.shape[2]] * roots).flatten(1)[:, None]
         slope = (wanted @ rows)[:, 0] - prior * values
         factor, _ = torch.linalg.cholesky_ex(rows.mT @ rows + prior.diag())
-        values = values + torch.cholesky_solve(slope[..., None], factor)[..., 0].nan_to_num(0, 0, 0)
+        # On CUDA, `cholesky_solve` may hand a batch to MAGMA, which has a queue of its own.
+        half = torch.linalg.solve_triangular(factor, slope[..., None], upper=False)
+        step = torch.linalg.solve_triangular(factor.mT, half, upper=True)
+        values = values + step[..., 0].nan_to_num(0, 0, 0)
         betas = F.pad(values[:, :used], (0, COMPONENTS - used))
         state = State(betas, values[:, used:-3].unflatten(1, (-1, 3)), values[:, -3:])
     return state, misfit

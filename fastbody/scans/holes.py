@@ -27,14 +27,14 @@ def patch_holes(soup: Soup) -> Patched:
     """Close the holes of a soup that is in metres and stands on y = 0."""
     top = soup.vertices[:, 1].max()
     soup = _without_lid(soup, top)
-    starts, ends = soup.faces.ravel().astype(np.int64), soup.faces[:, [1, 2, 0]].ravel()
+    starts, ends = soup.faces.ravel().astype(np.int64), soup.faces.take([1, 2, 0], axis=1).ravel()
     edges = np.sort(np.minimum(starts, ends) << 32 | np.maximum(starts, ends))
     changes = np.r_[True, edges[1:] != edges[:-1], True]
     edges = edges[changes[1:] & changes[:-1]]
     if not len(edges):
         return Patched(soup, np.zeros((0, 3)), np.zeros(0), 0.0)
     rim, pairs = np.unique([edges >> 32, edges & 0xFFFFFFFF], return_inverse=True)
-    holes, points = connect(len(rim), *pairs), soup.vertices[rim].astype(float)
+    holes, points = connect(len(rim), pairs.T), soup.vertices[rim].astype(float)
     lengths = np.linalg.norm(points[pairs[0]] - points[pairs[1]], axis=1)
     weights = np.bincount(pairs.ravel(), np.tile(lengths, 2)) + 1e-12
 
@@ -51,7 +51,7 @@ def patch_holes(soup: Soup) -> Patched:
     # The mean slope at which the faces along a rim lean away from the hole's plane.
     on_rim = np.full(len(soup.vertices), -1)
     on_rim[rim] = np.arange(len(rim))
-    face, corner = np.nonzero(on_rim[soup.faces] >= 0)
+    face, corner = np.divmod(np.flatnonzero((on_rim >= 0).take(soup.faces)), 3)
     vertex = on_rim[soup.faces[face, corner]]
     onward = soup.vertices[soup.faces[face]].mean(1) - points[vertex]
     normal, spoke = normals[holes[vertex]], spokes[vertex]

@@ -2,8 +2,9 @@
 
 import logging
 import secrets
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from PIL.Image import Image
 
 from fastbody.devices import Device, core_count, describe_device, map_threads, resolve_device
 from fastbody.errors import FastbodyError, UsageError
@@ -41,6 +43,8 @@ RADII = 0.01, 0.2  # metres
 Progress = Callable[[int, int], object]
 
 _log = logging.getLogger("fastbody")
+# Every core reads and cleans a batch, but a card has no room for that many.
+_card = threading.BoundedSemaphore(2)
 
 
 class Result(NamedTuple):
@@ -244,9 +248,24 @@ class _Job:
                 prepared[number] = prepare(*mesh, self.unit, self.height, scan.stated_height)
             except ScanError as error:
                 findings[number].objection = " ".join(str(error).split())
-        values = np.full((len(scans), len(self.columns)), np.nan, np.float32)
-        drawings = {n: partial(preview.draw_soup, p.soup, self.device) for n, p in prepared.items()}
+        with _card if self.device.type == "cuda" else nullcontext():
+            values, pictures = self._analyse(prepared, findings)
 
+        rows = [_row(scan, findings[n], prepared.get(n)) for n, scan in enumerate(scans)]
+        for number, (name, status, *facts) in enumerate(rows):
+            if self.pictures:
+                told = [f"{key}: {fact}" for key, fact in zip(FINDINGS, facts, strict=True) if fact]
+                lines = ["    ".join(told) if status == OK else status]
+                sheet = preview.titled(pictures.get(number), name, lines, status == OK)
+                sheet.save(self.pictures / preview.file_name(name), compress_level=1)
+        return values, rows
+
+    def _analyse(
+        self, prepared: dict[int, Prepared], findings: list[Finding]
+    ) -> tuple[np.ndarray, dict[int, Image]]:
+        """The device's share of the work, which also fills in `findings`."""
+        values = np.full((len(findings), len(self.columns)), np.nan, np.float32)
+        drawings = {n: partial(preview.draw_soup, p.soup, self.device) for n, p in prepared.items()}
         found = segment(list(prepared.values()), self.device) if prepared else Segmented([])
         for number, finding in zip(prepared, found.findings, strict=True):
             findings[number] = finding
@@ -259,16 +278,7 @@ class _Job:
                 if not np.isfinite(values[number]).all():
                     lost = self.columns[np.isfinite(values[number]).argmin()]
                     findings[number].objection, values[number] = f"{lost} cannot be found", np.nan
-
-        rows = [_row(scan, findings[n], prepared.get(n)) for n, scan in enumerate(scans)]
-        for number, (name, status, *facts) in enumerate(rows):
-            if self.pictures:
-                told = [f"{key}: {fact}" for key, fact in zip(FINDINGS, facts, strict=True) if fact]
-                picture = drawings[number]() if number in drawings else None
-                lines = ["    ".join(told) if status == OK else status]
-                file = self.pictures / preview.file_name(name)
-                preview.titled(picture, name, lines, status == OK).save(file, compress_level=1)
-        return values, rows
+        return values, {number: draw() for number, draw in drawings.items() if self.pictures}
 
 
 def _batches(scans: Sequence[_Scan], kind: str) -> Iterator[list[_Scan]]:

@@ -1,5 +1,6 @@
 """What `fastbody measure` reports: the eight dimensions of a standing scan, and tape girths."""
 
+import functools
 from typing import NamedTuple
 
 import torch
@@ -64,11 +65,18 @@ def measure(parts: Parts, betas: torch.Tensor) -> Measures:
     return Measures(values, tapes, lower > HIDDEN_CROTCH)
 
 
+@functools.cache
+def _renumbered(faces: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The vertices that faces use, and the faces on those alone. Finding them waits for a GPU."""
+    used, corners = faces.unique(return_inverse=True)
+    return used, corners
+
+
 def _residuals(figures: Figures, faces: torch.Tensor) -> torch.Tensor:
     """How far [B, V] the skin lies outside the model's `faces`; hidden skin follows the rest."""
     skins, model = figures.skins, figures.model
     normals = F.normalize(vertex_normals(Surfaces.shared(model, faces)), dim=1).view_as(model)
-    used, corners = faces.unique(return_inverse=True)
+    used, corners = _renumbered(faces)
     points = torch.cat([model, normals], dim=2)[:, used]
     seen, _ = closest(points, skins.oriented_points(skins.picks(MOST_TARGETS)))
     outward, apart = gaps(points, seen), (seen - points)[..., :3].norm(dim=2)

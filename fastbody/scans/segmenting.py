@@ -78,7 +78,9 @@ def segment(scans: Sequence[Prepared], device: torch.device) -> Segmented:
     good = _standing(findings, alive)
     model, joints = posed_model(template, fit)
     known = floats([scans[number].known_height or np.nan for number in good], device)
-    figures = Figures.stand(template, skins.only(rows), model[rows], joints[rows], known)
+    kept = upload(np.array(rows), device)  # a list as an index would wait for the device
+    figures = Figures.stand(template, skins.only(rows), model[kept], joints[kept], known)
+    parts = Parts.cut(figures)
     facts = {
         "turns": figures.turns,
         "heights": figures.heights,
@@ -95,7 +97,7 @@ def segment(scans: Sequence[Prepared], device: torch.device) -> Segmented:
             finding.notes.append(
                 f"hair or a hat adds about {100 * (height - top):.0f} cm in height"
             )
-    return Segmented(findings, Parts.cut(figures), fit.state.betas[rows])
+    return Segmented(findings, parts, fit.state.betas[kept])
 
 
 def _standing(findings: Sequence[Finding], numbers: Sequence[int]) -> list[int]:
@@ -109,7 +111,8 @@ def _own_islands(
     points = pose_sites(template, template.sites(SITES, COMPONENTS), fit.state).points
     _, found = closest(points * fit.signs.repeat(1, 2)[:, None], samples)
     islands, picks = skins.islands(), skins.picks(SAMPLES)
-    votes = islands[picks.gather(1, found)].flatten().bincount(minlength=len(islands))
+    met = islands[picks.gather(1, found)].flatten()
+    votes = torch.zeros_like(islands).index_add_(0, met, torch.ones_like(met))
     own = votes[islands] >= LEAST_SITES
     return own, ((~own[picks]).sum(1) > 2).tolist()
 

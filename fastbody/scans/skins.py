@@ -11,6 +11,7 @@ import torch.nn.functional as F
 
 from fastbody.devices import floats, upload
 from fastbody_kernels.areas import vertex_normals
+from fastbody_kernels.components import components
 from fastbody_kernels.curvature import angle_defects
 from fastbody_kernels.remesh import remesh
 from fastbody_kernels.smoothing import smooth
@@ -32,15 +33,16 @@ class Skins:
     neighbours: torch.Tensor  # int32 [N, 6]
     draws: torch.Tensor  # [N], from 0 to 1: the same for a vertex whatever the others do
     guessed: torch.Tensor  # [B]: the share of each skin that spans a gap in its soup
+    most_vertices: int  # of any one skin
 
     @classmethod
     def wrap(cls, soups: Surfaces) -> Self:
         """Wrap soups that are in metres."""
-        surfaces, owners, neighbours, guessed = remesh(soups, PITCH)
+        surfaces, owners, neighbours, guessed, most = remesh(soups, PITCH)
         steps = floats(_LATTICE, owners.device)
         draws = ((surfaces.vertices / PITCH).floor() @ steps) % 1
         vertices = smooth(surfaces.vertices, neighbours, DENOISING)
-        return cls(surfaces.at(vertices), owners, neighbours, draws, guessed)
+        return cls(surfaces.at(vertices), owners, neighbours, draws, guessed, most)
 
     def __len__(self) -> int:
         return len(self.surfaces)
@@ -51,19 +53,18 @@ class Skins:
 
     @cached_property
     def _layout(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each skin's first vertex [B, 1], and which places [B, most] of a padded row it fills."""
-        marks = torch.arange(len(self) + 1, dtype=torch.int32, device=self.owners.device)
-        ends = torch.searchsorted(self.owners, marks)[:, None]
-        sizes = ends.diff(dim=0)
-        return ends[:-1], torch.arange(int(sizes.max()), device=sizes.device) < sizes
+        """Each skin's first vertex [B, 1], and each vertex's place [N] in padded rows."""
+        marks = torch.arange(len(self), dtype=torch.int32, device=self.owners.device)
+        firsts = torch.searchsorted(self.owners, marks)
+        shifts = (marks * self.most_vertices - firsts).index_select(0, self.owners)
+        return firsts[:, None], torch.arange(len(shifts), device=shifts.device) + shifts
 
     def rows(self, values: torch.Tensor, padding: float = 0.0) -> torch.Tensor:
         """Arrange values [N, ...] as [B, most, ...], a skin a row."""
         if len(self) == 1:
             return values[None]
-        filled = self._layout[1]
-        table = values.new_full((*filled.shape, *values.shape[1:]), padding)
-        return table.masked_scatter_(filled.view(*filled.shape, *[1] * (values.ndim - 1)), values)
+        table = values.new_full((len(self) * self.most_vertices, *values.shape[1:]), padding)
+        return table.index_copy_(0, self._layout[1], values).unflatten(0, (len(self), -1))
 
     @cached_property
     def normals(self) -> torch.Tensor:
@@ -96,29 +97,33 @@ class Skins:
 
     def islands(self) -> torch.Tensor:
         """The connected piece of each vertex, int64 [N]."""
-        from fastbody.scans.soup import connect  # SciPy, which synthetic bodies never need
-
-        onward = self.neighbours[:, 1::2].cpu().numpy()
-        labels = connect(len(onward), np.arange(len(onward)).repeat(3), onward.ravel())
-        return upload(labels, self.owners.device).long()
+        own = torch.arange(len(self.owners), dtype=torch.int32, device=self.owners.device)
+        return components(len(own), torch.cat([own[:, None], self.neighbours[:, 1::2]], 1)).long()
 
     def moved(self, matrices: torch.Tensor, shifts: torch.Tensor) -> Self:
         """Each skin under its own `matrices` [B, 3, 3] and then `shifts` [B, 3]."""
         table = torch.baddbmm(shifts[:, None], self.rows(self.vertices), matrices.mT)
-        vertices = table[0] if len(self) == 1 else table[self._layout[1]]
+        vertices = table.flatten(0, 1).index_select(0, self._layout[1])
         return replace(self, surfaces=self.surfaces.at(vertices))
 
     def only(self, skins: Sequence[int], vertices: torch.Tensor | None = None) -> "Skins":
-        """Some of the skins, in order; of those, only the whole islands that a mask [N] picks."""
+        """Some of the skins, in order; of those, only the whole islands that a mask [N] picks.
+
+        Waits for the device, unless that is all of them.
+        """
         if len(skins) == len(self) and vertices is None:
             return self
         numbers = np.full(len(self), -1, np.int32)
         numbers[skins] = range(len(skins))
         owners = upload(numbers, self.owners.device)[self.owners]
-        kept = owners >= 0 if vertices is None else (owners >= 0) & vertices
-        renumbered = kept.cumsum(0, dtype=torch.int32) - 1
-        faces = self.surfaces.faces[kept[self.surfaces.faces[:, 0]]]
-        sizes = owners[faces[:, 0]].bincount(minlength=len(skins))
-        surfaces = Surfaces.grouped(self.vertices[kept], renumbered[faces], sizes, int(sizes.max()))
-        neighbours, guessed = renumbered[self.neighbours[kept]], self.guessed[list(skins)]
-        return Skins(surfaces, owners[kept], neighbours, self.draws[kept], guessed)
+        mask = owners >= 0 if vertices is None else (owners >= 0) & vertices
+        kept, renumbered = mask.nonzero()[:, 0], mask.cumsum(0, dtype=torch.int32) - 1
+        faces = self.surfaces.faces[mask[self.surfaces.faces[:, 0]]]
+        sizes = owners.new_zeros((2, len(skins)))
+        for row, owned in zip(sizes, (owners[kept], owners[faces[:, 0]]), strict=True):
+            row.index_add_(0, owned, torch.ones_like(owned))
+        most_vertices, most_faces = sizes.amax(1).tolist()
+        surfaces = Surfaces.grouped(self.vertices[kept], renumbered[faces], sizes[1], most_faces)
+        neighbours = renumbered[self.neighbours[kept]]
+        guessed = self.guessed[upload(np.array(skins), kept.device)]
+        return Skins(surfaces, owners[kept], neighbours, self.draws[kept], guessed, most_vertices)

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
+import torch
 
 from fastbody.errors import FastbodyError
+from fastbody_kernels.components import components
 
 Mesh = tuple[np.ndarray, np.ndarray]  # vertices [V, 3] and triangles [F, 3]
 
@@ -35,7 +35,7 @@ class Soup:
         size = np.median(np.abs(some - centre).max(1)) or 1.0
         vertices = (vertices - centre).clip(-1e6 * size, 1e6 * size)
         _, firsts, numbers = np.unique(_mix(np.rint(vertices * (1e6 / size)).T), True, True)
-        a, b, c = firsts.astype(np.int32)[numbers][faces.T]
+        a, b, c = firsts.astype(np.int32)[numbers].take(faces.T)
         # A face that faces the other way is no repeat: it may close a neighbouring piece.
         keys = np.minimum(np.minimum(_mix([a, b, c]), _mix([b, c, a])), _mix([c, a, b]))
         keep = (a != b) & (b != c) & (c != a)
@@ -45,7 +45,7 @@ class Soup:
 
     def only(self, faces: np.ndarray) -> "Soup":
         """The faces that a mask picks."""
-        return self if faces.all() else Soup(self.vertices, self.faces[faces])
+        return self if faces.all() else Soup(self.vertices, self.faces.compress(faces, axis=0))
 
     @cached_property
     def _geometry(self) -> tuple[np.ndarray, np.ndarray]:
@@ -63,14 +63,13 @@ class Soup:
 
     @cached_property
     def areas(self) -> np.ndarray:
-        return np.sqrt(np.square(self.normals, dtype=float).sum(1))
+        x, y, z = np.square(self.normals.T, dtype=float)
+        return np.sqrt(x + y + z)
 
     @cached_property
     def pieces(self) -> np.ndarray:
         """The connected piece of each face, numbered from zero."""
-        links = self.faces[:, :2].ravel(), self.faces[:, 1:].ravel()
-        labels = connect(len(self.vertices), *links)[self.faces[:, 0]]
-        return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
+        return _renumbered(connect(len(self.vertices), self.faces)[self.faces[:, 0]])
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return `count` points that each stand for the same area, and their faces."""
@@ -82,10 +81,14 @@ class Soup:
         return a + (b - a) * shares[:, :1] + (c - a) * shares[:, 1:], faces
 
 
-def connect(count: int, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Label `count` nodes by the groups that links join them into."""
-    graph = sparse.coo_array((np.ones(len(starts), bool), (starts, ends)), (count, count))
-    return csgraph.connected_components(graph, directed=False)[1]
+def connect(count: int, rows: np.ndarray) -> np.ndarray:
+    """Number `count` nodes by the groups that `rows` [L, K] of them join them into."""
+    return _renumbered(components(count, torch.from_numpy(rows.astype(np.int32))).numpy())
+
+
+def _renumbered(labels: np.ndarray) -> np.ndarray:
+    """The same order, without gaps."""
+    return (np.cumsum(np.bincount(labels) > 0) - 1).take(labels)
 
 
 def principal_axes(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -100,5 +103,7 @@ def _mix(columns: np.ndarray | list[np.ndarray]) -> np.ndarray:
     """A 64-bit hash of three columns of whole numbers."""
     key = np.zeros(len(columns[0]), np.uint64)
     for column, mixer in zip(columns, _MIXERS, strict=True):
-        key = (key ^ (key >> 29) ^ column.astype(np.int64).view(np.uint64)) * mixer
+        key ^= key >> 29
+        key ^= column.astype(np.int64).view(np.uint64)
+        key *= mixer
     return key

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 import warp as wp
 
-from fastbody_kernels.launch import configure, natural
+from fastbody_kernels.launch import configure
 from fastbody_kernels.surfaces import Surfaces, corner_numbers
 from fastbody_kernels.walls import Walls, locate
 
@@ -29,10 +29,15 @@ def _lone_corner(regions: wp.vec3i, wall: int) -> int:
 
 
 @wp.func
-def _add_face(corners: wp.vec3i, piece: int, slots: wp.array[int], out: wp.array[wp.vec3i]) -> None:
-    slot = wp.atomic_add(slots, natural(piece), 1)
+def _add_face(
+    a: int, b: int, c: int, piece: int, slots: wp.array[int], out: wp.array2d[int]
+) -> None:
+    slot = wp.atomic_add(wp.array(ptr=slots.ptr, shape=(0,), dtype=int), piece, 1)
     if out.shape[0] > 0:
-        out[natural(slot)] = corners
+        faces = wp.array(ptr=out.ptr, shape=(0, 3), dtype=int)
+        faces[slot, 0] = a
+        faces[slot, 1] = b
+        faces[slot, 2] = c
 
 
 @wp.kernel
@@ -44,7 +49,7 @@ def _split(
     values: wp.array2d[float],
     all_regions: wp.array[int],
     slots: wp.array[int],
-    out: wp.array[wp.vec3i],
+    out: wp.array2d[int],
     rims: wp.array2d[wp.vec3],
     sides: wp.array[wp.vec3i],
 ) -> None:
@@ -55,20 +60,22 @@ def _split(
     face = chunk * span
     end = wp.min(face + span, extent[2])
     while face < end:
-        index = corner_numbers(faces, extent, face)
+        whole = corner_numbers(faces, extent, face)
         face += 1
-        regions = wp.vec3i(region_of[index[0]], region_of[index[1]], region_of[index[2]])
-        wall = wp.min(regions)
-        if wall == wp.max(regions):
-            _add_face(index, first + wall, slots, out)
+        a, b, c = int(region_of[whole[0]]), int(region_of[whole[1]]), int(region_of[whole[2]])
+        if (a ^ b) | (a ^ c) == 0:
+            _add_face(whole[0], whole[1], whole[2], first + a, slots, out)
             continue
+        # Picking a corner by a variable puts a vector in memory, so only cut faces get one.
+        index, regions = wp.vec3i(whole[0], whole[1], whole[2]), wp.vec3i(a, b, c)
+        wall = wp.min(regions)
         i = _lone_corner(regions, wall)
         j, k = (i + 1) % 3, (i + 2) % 3
         rim = wp.atomic_add(slots, slots.shape[0] - 1, 1)
         p = vertices.shape[0] + 2 * rim
-        _add_face(wp.vec3i(index[i], p, p + 1), first + regions[i], slots, out)
-        _add_face(wp.vec3i(p, index[j], index[k]), first + regions[j], slots, out)
-        _add_face(wp.vec3i(p, index[k], p + 1), first + regions[k], slots, out)
+        _add_face(index[i], p, p + 1, first + regions[i], slots, out)
+        _add_face(p, index[j], index[k], first + regions[j], slots, out)
+        _add_face(p, index[k], p + 1, first + regions[k], slots, out)
         if out.shape[0] > 0:
             for side in range(2):
                 other = index[wp.where(side == 0, j, k)]

@@ -10,9 +10,9 @@ import torch
 import warp as wp
 
 from fastbody_kernels.crossings import find_crossings
+from fastbody_kernels.extents import bounds
 from fastbody_kernels.launch import configure, launch, natural
 from fastbody_kernels.solids import fill_solids
-from fastbody_kernels.sums import add_up
 from fastbody_kernels.surfaces import Surfaces
 
 configure(__name__)
@@ -27,6 +27,7 @@ class Nets(NamedTuple):
     owners: torch.Tensor  # int32 [N], the surface of each vertex, ascending
     neighbours: torch.Tensor  # int32 [N, 6], padded with the vertex itself
     guessed: torch.Tensor  # [S]: the share of each surface that has no face of its soup beneath it
+    most_vertices: int  # of any one surface
 
 
 @wp.func
@@ -35,8 +36,12 @@ def _unit(axis: int) -> wp.vec3i:
 
 
 @wp.func
-def _stride(numbers: wp.array4d[int], step: wp.vec3i) -> int:
-    return (step[0] * numbers.shape[2] + step[1]) * numbers.shape[3] + step[2]
+def _vertex(firsts: wp.array3d[int], ranks: wp.array4d[wp.int16], soup: int, cell: wp.vec3i) -> int:
+    """A cell's vertex: the first of its row along z, plus its rank in that row."""
+    rows = wp.array(ptr=firsts[natural(soup)].ptr, shape=(0,), dtype=int)
+    cells = wp.array(ptr=ranks[natural(soup)].ptr, shape=(0,), dtype=wp.int16)
+    row = cell[0] * ranks.shape[2] + cell[1]
+    return rows[row] + int(cells[row * ranks.shape[3] + cell[2]])
 
 
 @wp.func
@@ -47,9 +52,15 @@ def _differ(corners: int, first: int, second: int) -> int:
 
 @wp.kernel
 def _classify(
-    solid: wp.array4d[wp.uint8], cells: wp.array4d[wp.uint8], counts: wp.array3d[int]
+    met: wp.array3d[wp.uint8],
+    solid: wp.array4d[wp.uint8],
+    cells: wp.array4d[wp.uint8],
+    counts: wp.array3d[int],
 ) -> None:
     soup, x, y = wp.tid()
+    lines = wp.array(ptr=met[soup, x].ptr, shape=(2, met.shape[2]), dtype=wp.uint8)
+    if int(lines[0, y] | lines[0, y + 1] | lines[1, y] | lines[1, y + 1]) == 0:
+        return
     size = solid.shape[3]
     near = wp.array(ptr=solid[soup, x, y].ptr, shape=(2, size), dtype=wp.uint8)
     far = wp.array(ptr=solid[soup, x + 1, y].ptr, shape=(2, size), dtype=wp.uint8)
@@ -70,21 +81,21 @@ def _classify(
 def _enumerate(
     cells: wp.array4d[wp.uint8],
     counts: wp.array3d[int],
-    ends: wp.array3d[int],
-    numbers: wp.array4d[int],
+    firsts: wp.array3d[int],
+    ranks: wp.array4d[wp.int16],
     places: wp.array[wp.vec4i],
     masks: wp.array[int],
     face_counts: wp.array[int],
 ) -> None:
     soup, x, y = wp.tid()
-    end = ends[soup, x, y]
-    vertex = end - counts[soup, x, y]
+    first = firsts[soup, x, y]
+    vertex, end = int(first), first + counts[soup, x, y]
     row = wp.array(ptr=cells[soup, x, y].ptr, shape=(0,), dtype=wp.uint8)
     z = int(0)
     while vertex < end:
         corners = int(row[z])
         if natural(corners - 1) < 254:
-            numbers[soup, x, y, z] = vertex
+            ranks[soup, x, y, z] = wp.int16(vertex - first)
             places[vertex] = wp.vec4i(x, y, z, soup)
             masks[vertex] = corners
             edges = _differ(corners, 0, 1) + _differ(corners, 0, 2) + _differ(corners, 0, 4)
@@ -99,7 +110,8 @@ def _mark(
     depths: wp.array[float],
     axis: int,
     solid: wp.array4d[wp.uint8],
-    numbers: wp.array4d[int],
+    firsts: wp.array3d[int],
+    ranks: wp.array4d[wp.int16],
     insets: wp.array2d[float],
 ) -> None:
     """Keep each edge's outermost crossing, as its distance from the outer end."""
@@ -112,7 +124,7 @@ def _mark(
     inside = solid[line[0], x, y, z]
     if inside != solid[line[0], x + onward[0], y + onward[1], z + onward[2]]:
         inset = wp.abs(float(inside) - (depth - float(step)))
-        wp.atomic_min(insets, numbers[line[0], x, y, z], axis, inset)
+        wp.atomic_min(insets, _vertex(firsts, ranks, line[0], wp.vec3i(x, y, z)), axis, inset)
 
 
 @wp.kernel
@@ -120,7 +132,8 @@ def _weave(
     places: wp.array[wp.vec4i],
     masks: wp.array[int],
     face_ends: wp.array[int],
-    numbers: wp.array4d[int],
+    firsts: wp.array3d[int],
+    ranks: wp.array4d[wp.int16],
     all_insets: wp.array2d[float],
     vertices: wp.array[wp.vec3],
     neighbours: wp.array2d[int],
@@ -128,9 +141,8 @@ def _weave(
 ) -> None:
     vertex = wp.tid()
     place, corners = places[vertex], masks[vertex]
-    grid = wp.array(ptr=numbers[place[3]].ptr, shape=(0,), dtype=int)
     insets = wp.array(ptr=all_insets.ptr, shape=(0,), dtype=float)
-    here = _stride(numbers, wp.vec3i(place[0], place[1], place[2]))
+    soup, here = place[3], wp.vec3i(place[0], place[1], place[2])
     total, count, face = wp.vec3(), float(0.0), int(face_ends[vertex])
     for axis in range(3):
         u, v = (axis + 1) % 3, (axis + 2) % 3
@@ -138,7 +150,7 @@ def _weave(
             corner = (edge & 1) << u | (edge >> 1) << v
             offset = wp.vec3i(corner & 1, (corner >> 1) & 1, corner >> 2)
             crossed = _differ(corners, corner, corner | 1 << axis)
-            inset = insets[3 * grid[here + _stride(numbers, offset) * crossed] + axis]
+            inset = insets[3 * _vertex(firsts, ranks, soup, here + offset * crossed) + axis]
             along = wp.abs(float((corners >> corner) & 1) - wp.where(inset > 1.0, 0.5, inset))
             total += (wp.vec3(offset) + wp.vec3(_unit(axis)) * along) * float(crossed)
             count += float(crossed)
@@ -146,16 +158,17 @@ def _weave(
         for side in range(2):
             wall = low_side << (side << axis)
             joined = int(corners & wall != 0) & int(corners & wall != wall)
-            step = _stride(numbers, _unit(axis)) * (2 * side - 1)
-            neighbours[vertex, 2 * axis + side] = grid[here + step * joined]
+            step = _unit(axis) * (2 * side - 1) * joined
+            neighbours[vertex, 2 * axis + side] = _vertex(firsts, ranks, soup, here + step)
         if _differ(corners, 0, 1 << axis):
-            du, dv = _stride(numbers, _unit(u)), _stride(numbers, _unit(v))
+            du, dv = _unit(u), _unit(v)
             leaves = corners & 1 != 0
-            second = grid[here - wp.where(leaves, du, dv)]
-            third = grid[here - du - dv]
+            second = _vertex(firsts, ranks, soup, here - wp.where(leaves, du, dv))
+            third = _vertex(firsts, ranks, soup, here - du - dv)
+            fourth = _vertex(firsts, ranks, soup, here - wp.where(leaves, dv, du))
             face -= 2
             faces[face] = wp.vec3i(vertex, second, third)
-            faces[face + 1] = wp.vec3i(vertex, third, grid[here - wp.where(leaves, dv, du)])
+            faces[face + 1] = wp.vec3i(vertex, third, fourth)
     vertices[vertex] = wp.vec3(float(place[0]), float(place[1]), float(place[2])) + total / count
 
 
@@ -165,22 +178,28 @@ def remesh(soups: Surfaces, pitch: float) -> Nets:
     Waits for the device, to learn the sizes.
     """
     count, scaled, integers = len(soups), soups.vertices / pitch, soups.ranges
-    low, high = (scaled.amin(0).floor() - 2), (scaled.amax(0).ceil() + 3)
-    x, y, z = (high - low).int().tolist()
-    gridded = soups.at(scaled - low)
+    low, high = bounds(scaled[None])
+    low = low.floor() - 2
+    x, y, z = (high.ceil() + 3 - low)[0].int().tolist()
+    if z > 2**15 or count * x * y * z >= 2**31:
+        raise ValueError(f"{count} grids of {x} x {y} x {z} points are too many for one batch")
+    gridded = soups.at(scaled.sub_(low))
     crossings = [find_crossings(gridded, *lines) for lines in enumerate([(y, z), (x, z), (x, y)])]
     solid = fill_solids(crossings, (count, x, y, z))
 
     cells, counts = torch.empty_like(solid), integers.new_zeros((count, x, y))
-    launch(_classify, (count, x - 1, y - 1), solid, cells, counts)
+    met = solid.new_zeros((count, x, y))  # most lines along z miss the soup, and so hold no solid
+    met.view(-1).index_fill_(0, crossings[2].numbers((x, y)), 1)
+    launch(_classify, (count, x - 1, y - 1), met, solid, cells, counts)
     ends = counts.flatten().cumsum(0, dtype=torch.int32).view_as(counts)
-    size = int(ends[-1, -1, -1])
-    numbers, places = integers.new_empty(solid.shape), integers.new_empty((size, 4))
+    firsts, vertex_counts = ends - counts, counts.sum((1, 2)).tolist()
+    size = sum(vertex_counts)
+    ranks, places = torch.empty_like(solid, dtype=torch.int16), integers.new_empty((size, 4))
     masks, face_counts = integers.new_empty(size), integers.new_empty(size)
-    launch(_enumerate, (count, x, y), cells, counts, ends, numbers, places, masks, face_counts)
+    launch(_enumerate, (count, x, y), cells, counts, firsts, ranks, places, masks, face_counts)
     insets = scaled.new_full((size, 3), _UNCROSSED)
     for axis, (lines, depths) in enumerate(crossings):
-        launch(_mark, len(depths), lines, depths, axis, solid, numbers, insets)
+        launch(_mark, len(depths), lines, depths, axis, solid, firsts, ranks, insets)
 
     sizes = integers.new_zeros(count).index_add_(0, places[:, 3], face_counts)
     totals = sizes.tolist()
@@ -189,8 +208,14 @@ def remesh(soups: Surfaces, pitch: float) -> Nets:
         integers.new_empty((sum(totals), 3)),
         face_counts.cumsum(0, dtype=torch.int32),
     )
-    launch(_weave, size, places, masks, face_ends, numbers, insets, vertices, neighbours, faces)
+    launch(
+        _weave, size, places, masks, face_ends, firsts, ranks, insets, vertices, neighbours, faces
+    )
     surfaces = Surfaces.grouped((vertices + low) * pitch, faces, sizes, max(totals))
     owners = places[:, 3].contiguous()
-    backed = add_up((insets < _UNCROSSED).sum(1), owners, count)
-    return Nets(surfaces, owners, neighbours, 1 - 2 * backed / sizes.clamp(min=1))
+    crossed = (insets < _UNCROSSED).int()
+    backed = torch.zeros_like(sizes).index_add_(
+        0, owners, crossed[:, 0] + crossed[:, 1] + crossed[:, 2]
+    )
+    guessed = 1 - 2 * backed / sizes.clamp(min=1)
+    return Nets(surfaces, owners, neighbours, guessed, max(vertex_counts))
