@@ -9,6 +9,7 @@ import fastbody
 from bench.peers.posing import SmplxPoser
 from fastbody.bodies.model import builtin_arrays
 from fastbody.bodies.skeleton import SEXES, Joint
+from fastbody_kernels import blend as blending
 from helpers import body_mesh
 
 
@@ -119,3 +120,19 @@ def test_a_model_with_a_stray_index_is_refused():
     arrays["f"][0, 0] = 10**6
     with pytest.raises(fastbody.FastbodyError, match="odd: a face names a missing vertex"):
         fastbody.BodyModel.from_arrays("odd", arrays, arrays)
+
+
+@pytest.mark.parametrize("strides", blending.STRIDES.values())
+def test_blending_agrees_with_a_product_and_ignores_the_batch(device, strides, monkeypatch):
+    monkeypatch.setitem(blending.STRIDES, device, strides)
+    random = torch.Generator().manual_seed(0)
+    base, directions, weights = (
+        torch.randn(shape, generator=random).to(device)
+        for shape in ((11, 19, 48), (5, 19, 7, 48), (11, 6))
+    )
+    kinds = torch.randint(5, (11,), generator=random).int().to(device)
+    weights[:, 2] = weights[3] = 0
+    found = blending.blend(base, directions, kinds, weights)
+    wanted = base + (directions[kinds, :, :6] * weights[:, None, :, None]).sum(2)
+    assert torch.allclose(found, wanted, atol=1e-5)
+    assert torch.equal(found[4:5], blending.blend(base[4:5], directions, kinds[4:5], weights[4:5]))

@@ -88,6 +88,6 @@ def test_refusals(small, tmp_path):
         fastbody.export_dataset(small, small / "zarr.json")
     with (
         FileLock(tmp_path / ".fastbody-export.lock"),
-        pytest.raises(fastbody.FastbodyError, match="another export"),
+        pytest.raises(fastbody.FastbodyError, match="another run"),
     ):
         fastbody.export_dataset(small, tmp_path)

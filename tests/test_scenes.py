@@ -13,6 +13,7 @@ import fastbody
 from fastbody import Scene
 from fastbody.datasets.studio import PARTS
 from fastbody.render.look import BACKGROUND
+from fastbody_kernels.lanes import LANES
 from helpers import run
 
 VARIED = Scene(
@@ -104,6 +105,14 @@ def test_a_camera_that_circles_sees_what_a_body_that_turns_shows(device):
     )
     assert ((circled.int() - wanted).abs() > 1).sum() < 5
     assert not torch.equal(circled, fastbody.render_bodies(bodies, 4, azimuths=-70))
+
+
+def test_the_layout_of_cuda_gives_the_same_results_on_a_cpu(monkeypatch):
+    wide = shot(VARIED, "cpu", range(2))
+    monkeypatch.setitem(LANES, "cpu", LANES["cuda"])
+    narrow = shot(VARIED, "cpu", range(2))
+    for name, tolerance in (("image", 1), ("depth", 1e-4), ("normals", 0.01), ("parts", 0)):
+        assert (np.abs(wide[name].astype(float) - narrow[name]) > tolerance).mean() < 1e-4
 
 
 def test_chance_varies_the_scene_but_not_the_labels(device):

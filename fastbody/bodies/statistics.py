@@ -21,8 +21,7 @@ SURVEYS = ("nhanes", "ansur2")
 TISSUES = ("lean", "fat", "bmc")
 REGIONS = ("head", "trunk", "left_arm", "right_arm", "left_leg", "right_leg")
 MASSES = tuple(f"{tissue}_{region}" for tissue in TISSUES for region in REGIONS)
-CORE = ("age", "height", "bmi")
-SCORES = np.linspace(-3.25, 3.25, 53)  # the normal scores at which `CORE`'s quantiles are kept
+SCORES = np.linspace(-3.25, 3.25, 53)  # the normal scores at which quantiles are kept
 FARTHEST = 3.25  # standard deviations, of a drawn residual
 ODDEST = 6.0  # standard deviations, of a given measure beside a person's others
 BMI_RANGE = (12.0, 75.0)
@@ -75,7 +74,7 @@ class Statistics:
 
     ethnicities: list[str]
     shares: np.ndarray  # [groups]
-    centres: np.ndarray  # [groups, 3], of the normal scores of `CORE`
+    centres: np.ndarray  # [groups, 3], of the normal scores of age, height and BMI
     mixings: np.ndarray  # [groups, 3, 3]
     quantiles: np.ndarray  # [3, SCORES]
     regressions: list[Regression]  # the survey's own measures first; each uses those before it

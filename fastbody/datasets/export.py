@@ -11,7 +11,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 from PIL import Image
 
 from fastbody.bodies.batch import make_bodies
@@ -23,7 +22,8 @@ from fastbody.datasets.models import model_of
 from fastbody.datasets.obj import ObjFormat
 from fastbody.datasets.reader import Dataset, open_dataset
 from fastbody.devices import Device, core_count, map_threads
-from fastbody.errors import FastbodyError, UsageError
+from fastbody.errors import UsageError
+from fastbody.locks import locked
 from fastbody.measure.names import DIMENSIONS
 
 MESHES, IMAGES, ANNOTATIONS = PARTS = "human_body_meshes", "synthetic_images", "annotations"
@@ -146,24 +146,18 @@ def _staged(out: Path, overwrite: bool) -> Iterator[Path]:
     """Yield an empty folder, whose parts move into `out` on success and are deleted otherwise."""
     if out.exists() and not out.is_dir():
         raise UsageError(f"{out} is not a folder")
-    out.mkdir(parents=True, exist_ok=True)
-    staging, lock = out / STAGING, FileLock(out / f"{STAGING}.lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise FastbodyError(f"another export is writing to {out}") from None
-    try:
-        _replaceable(out, overwrite)
-        shutil.rmtree(staging, ignore_errors=True)  # of a run that was killed
-        yield staging / "new"
-        for old in _replaceable(out, overwrite):
-            old.rename(staging / old.name)
-        for part in PARTS:
-            (staging / "new" / part).rename(out / part)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-        lock.release()
-        Path(lock.lock_file).unlink(missing_ok=True)
+    staging = out / STAGING
+    with locked(out / f"{STAGING}.lock"):
+        try:
+            _replaceable(out, overwrite)
+            shutil.rmtree(staging, ignore_errors=True)  # of a run that was killed
+            yield staging / "new"
+            for old in _replaceable(out, overwrite):
+                old.rename(staging / old.name)
+            for part in PARTS:
+                (staging / "new" / part).rename(out / part)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
 
 
 def _replaceable(out: Path, overwrite: bool) -> list[Path]:

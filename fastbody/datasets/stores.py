@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fastbody.errors import FastbodyError
+from fastbody.locks import locked
 
 LOCK = "fastbody.lock"
 PARTIAL = ".__lock"  # the ending of a local file that tensorstore is still writing
@@ -148,21 +149,8 @@ class Folder(Store):
 
     @contextmanager
     def locked(self) -> Iterator[Callable[[], None]]:
-        """The system frees this lock when the process dies, and not before."""
-        from filelock import FileLock, Timeout
-
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / LOCK, blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise FastbodyError(f"another run is writing to {self}") from None
-        try:
+        with locked(self.path / LOCK):
             yield lambda: None
-        finally:
-            with suppress(OSError):  # on Windows the release removes it
-                (self.path / LOCK).unlink()
-            lock.release()
 
     def kvstore(self) -> Any:
         import tensorstore as ts

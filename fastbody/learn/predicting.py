@@ -6,10 +6,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fastbody.datasets.stores import PathLike
 from fastbody.devices import Device
 from fastbody.errors import UsageError
 from fastbody.learn.loop import Progress
-from fastbody.learn.runs import PathLike, Run, open_run
+from fastbody.learn.runs import Run, open_run
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,6 @@ that is being replaced stays whole until its successor is ready.
 import io
 import json
 import math
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,13 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 
 import fastbody
 from fastbody.datasets.folder import LOCK, UNFINISHED
+from fastbody.datasets.stores import PathLike
 from fastbody.datasets.tables import write_csv
 from fastbody.errors import FastbodyError, UsageError
 from fastbody.learn import tensors
+from fastbody.locks import locked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,8 +31,6 @@ FORMAT, FORMAT_VERSION = "fastbody-run", 1
 SETTINGS, WEIGHTS, METRICS = "settings.json", "weights.safetensors", "metrics.json"
 PREDICTIONS, REPORT, CHECKPOINTS = "predictions.csv", "report.html", "checkpoints"
 MOST_JSON_BYTES = 16 << 20
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -140,7 +138,8 @@ def writing_run(
     folder = Path(out)
     stamp = {"format": FORMAT, "format_version": FORMAT_VERSION, "task": task}
     header = stamp | {"settings": _plain(settings)}
-    with _locked(folder):
+    _check_ours(folder)
+    with locked(folder / LOCK):
         begun, finished = _header(folder / UNFINISHED), _header(folder / SETTINGS)
         if begun != header:
             old = begun or finished
@@ -159,9 +158,7 @@ def writing_run(
         yield RunWriter(folder, header, keep)
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Hold a lock that the system frees when the process dies."""
+def _check_ours(folder: Path) -> None:
     leftovers = LOCK, UNFINISHED + tensors.PARTIAL
     vacant = not folder.exists() or (
         folder.is_dir() and all(entry.name in leftovers for entry in folder.iterdir())
@@ -170,18 +167,6 @@ def _locked(folder: Path) -> Iterator[None]:
         raise UsageError(
             f"{folder} exists and is not a fastbody run, so it is left alone; choose another --out"
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise FastbodyError(f"another run is writing to {folder}") from None
-    try:
-        yield
-    finally:
-        with suppress(OSError):  # on Windows the release removes it
-            (folder / LOCK).unlink()
-        lock.release()
 
 
 def _clear_checkpoints(folder: Path) -> None:

@@ -10,7 +10,6 @@ from fastbody.bodies.statistics import normal_scores
 from fastbody.randomness import Purpose
 from fastbody.render.look import LIGHTING
 from fastbody.render.scene import Scene
-from fastbody_kernels.windows import resample
 
 # The lamp's x, y and z in metres; then the ambient, diffuse and glossy light in grey levels.
 LIGHTS = (-2.5, 2.5), (-0.5, 2.5), (0.8, 3.0), (70.0, 115.0), (25.0, 65.0), (0.0, 20.0)
@@ -101,6 +100,7 @@ class Chance:
 
 def paint_walls(knots: torch.Tensor, size: int) -> torch.Tensor:
     """Spread `knots` [B, KNOTS, KNOTS] smoothly over images [B, size, size], ready to be cast."""
-    windows = knots.new_full((len(knots), 4), 0.5, dtype=torch.float32)
-    windows[:, 2:] = KNOTS - 0.5
-    return resample(knots, windows, size, size).add_(0.5)
+    steps = torch.linspace(0, KNOTS - 1, size, device=knots.device)[:, None]
+    nearness = (1 - (steps - torch.arange(KNOTS, device=knots.device)).abs()).clamp(min=0)
+    weights = (nearness * 128).round() / 128  # so coarse that any order of the sums is exact
+    return weights @ (knots.float() + 0.5) @ weights.T

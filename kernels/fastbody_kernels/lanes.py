@@ -14,7 +14,7 @@ def interleave(values: torch.Tensor, lanes: int) -> torch.Tensor:
     """Regroup [B, ...] as [G, ..., lanes]. Spare lanes repeat the last entry."""
     if spare := -len(values) % lanes:
         values = torch.cat([values, values[-1:].expand(spare, *values.shape[1:])])
-    groups = values.reshape(len(values) // lanes, lanes, -1)
+    groups = values.reshape(len(values) // lanes, lanes, values.shape[1:].numel())
     # torch transposes a plain matrix in blocks, several times faster than any other copy.
     turned = groups[0].T.contiguous() if len(groups) == 1 else groups.mT.contiguous()
     return turned.view(len(groups), *values.shape[1:], lanes)

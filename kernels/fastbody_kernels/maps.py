@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 import warp as wp
 
+from fastbody_kernels.lanes import LANES, interleave
 from fastbody_kernels.launch import configure, launch_rows, natural, require
 from fastbody_kernels.projection import SAMPLES, project
 from fastbody_kernels.raster import nearest_faces
@@ -26,7 +27,7 @@ class Maps(NamedTuple):
 @wp.kernel
 def _interpolate(
     span: int,
-    seen_faces: wp.array3d[int],
+    seen_faces: wp.array2d[int],
     vertices: wp.array2d[wp.vec3],
     normals: wp.array2d[wp.vec3],
     labels: wp.array[wp.uint8],
@@ -42,10 +43,11 @@ def _interpolate(
     size = depths.shape[1]
     pixel = natural(chunk * span)
     end = wp.min(pixel + span, size * size)
-    y, x = pixel // size, pixel % size
+    seen_row = wp.array(ptr=seen_faces[mesh].ptr, shape=(0,), dtype=int)
     while pixel < end:
-        face = seen_faces[mesh, y, x]
+        face = seen_row[pixel]
         if face >= 0:
+            y, x = pixel // size, pixel % size
             index = faces[face % faces.shape[0]]  # the pieces of cut faces come after the faces
             offsets, along = wp.matrix(dtype=float, shape=(3, 2)), wp.vec3()
             for k in range(3):
@@ -65,8 +67,6 @@ def _interpolate(
             directions[mesh, y, x] = wp.vec3h(wp.normalize(turns[mesh] @ normal))
             names[mesh, y, x] = labels[index[int(wp.argmax(weights))]]
         pixel += 1
-        y = y + int(x + 1 == size)
-        x = wp.where(x + 1 == size, 0, x + 1)
 
 
 def surface_maps(
@@ -89,10 +89,11 @@ def surface_maps(
     require("labels", labels, (vertices.shape[1],), torch.uint8)
     require("turns", turns, (len(vertices), 3, 3), torch.float32)
     # The samples of an image of half the size are the centres of this one's pixels.
-    halved, greys = cameras.clone(), vertices.new_zeros((*vertices.shape[:2], 1))
+    halved, points = cameras.clone(), interleave(vertices, LANES[vertices.device.type])
     halved[:, :2] /= SAMPLES
     options = {"orthographic": orthographic, "clip": clip}
-    screen = project(vertices[..., None], greys, faces, halved, -(-size // SAMPLES), **options)
+    screen = project(points, points[:, :, 0], faces, halved, -(-size // SAMPLES), **options)
+    seen = nearest_faces(screen)[:, :size, :size].flatten(1)
     shape = len(vertices), size, size
     maps = Maps(
         vertices.new_zeros(shape),
@@ -100,5 +101,5 @@ def surface_maps(
         labels.new_zeros(shape),
     )
     mesh = vertices, normals, labels, faces, cameras, turns, orthographic
-    launch_rows(_interpolate, len(vertices), size**2, nearest_faces(screen), *mesh, *maps)
+    launch_rows(_interpolate, len(vertices), size**2, seen, *mesh, *maps)
     return maps

@@ -194,9 +194,7 @@ def _run(screen: Screen, canvas: Canvas) -> None:
 
 
 def nearest_faces(screen: Screen) -> torch.Tensor:
-    """Return int32 [meshes, side, side]: the face at each sample, or -1. It takes one lane."""
-    if screen.points.shape[3] != 1:
-        raise ValueError("the meshes must not be interleaved in more than one lane")
+    """Return int32 [meshes, side, side]: the face at each sample, or -1."""
     canvas, side = Canvas.blank(screen, torch.int64), screen.size * SAMPLES
     _run(screen, canvas)
     samples = canvas.samples[:, :side, :side]

@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 import torch
 
+from fastbody.datasets.stores import PathLike
 from fastbody.devices import Device
 from fastbody.learn.composition import plots, reports
 from fastbody.learn.composition.baselines import (
@@ -23,7 +24,7 @@ from fastbody.learn.composition.study import NO_SCAN, Study, without_scans
 from fastbody.learn.loop import Progress, stage
 from fastbody.learn.metrics import Scores
 from fastbody.learn.report import Report
-from fastbody.learn.runs import PathLike, Run, RunWriter, writing_run
+from fastbody.learn.runs import Run, RunWriter, writing_run
 from fastbody.learn.tensors import load_tensors, save_tensors
 from fastbody.scans.names import PARTS
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fastbody.datasets.stores import PathLike
 from fastbody.devices import Device, describe_device, resolve_device
 from fastbody.errors import UsageError
 from fastbody.learn.composition.cohort import Cohort, check_masses
@@ -21,7 +22,7 @@ from fastbody.learn.composition.widths import PATTERNS, bounds
 from fastbody.learn.intervals import coverage
 from fastbody.learn.loop import Progress
 from fastbody.learn.metrics import score
-from fastbody.learn.runs import PathLike, Run
+from fastbody.learn.runs import Run
 from fastbody.learn.tensors import under_prefix
 from fastbody.scans import descriptors
 from fastbody.scans.jobs import describe_scans

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from fastbody.datasets.stores import PathLike
 from fastbody.devices import Device
 from fastbody.learn.composition import reports
 from fastbody.learn.composition.envelope import Envelope
@@ -11,7 +12,7 @@ from fastbody.learn.composition.names import TARGETS
 from fastbody.learn.composition.study import TASK, Study, without_scans
 from fastbody.learn.composition.widths import calibrate_widths, held_out_coverage
 from fastbody.learn.loop import Progress, stage
-from fastbody.learn.runs import PathLike, Run, writing_run
+from fastbody.learn.runs import Run, writing_run
 from fastbody.learn.tensors import with_prefix
 
 

@@ -10,6 +10,7 @@ import torch
 from fastbody.bodies.sources import ModelSource
 from fastbody.datasets.models import model_of
 from fastbody.datasets.reader import open_dataset
+from fastbody.datasets.stores import PathLike
 from fastbody.devices import Device, resolve_device
 from fastbody.errors import UsageError
 from fastbody.learn import loop
@@ -28,7 +29,7 @@ from fastbody.learn.dimensions.networks import architecture
 from fastbody.learn.dimensions.reports import LEAKY, experiment_report
 from fastbody.learn.folds import set_aside, subject_folds
 from fastbody.learn.metrics import mean_score, score
-from fastbody.learn.runs import PathLike, Run, writing_run
+from fastbody.learn.runs import Run, writing_run
 from fastbody.learn.tensors import load_tensors, save_tensors
 from fastbody.randomness import check_seed
 

@@ -10,6 +10,7 @@ import torch
 
 from fastbody.bodies.sources import ModelSource
 from fastbody.datasets.models import model_of
+from fastbody.datasets.stores import PathLike
 from fastbody.devices import Device, describe_device, resolve_device
 from fastbody.errors import UsageError
 from fastbody.learn import intervals, loop
@@ -31,7 +32,7 @@ from fastbody.learn.dimensions.reports import training_report
 from fastbody.learn.dimensions.spreads import Spreads
 from fastbody.learn.folds import set_aside, subject_folds
 from fastbody.learn.metrics import mean_score, score
-from fastbody.learn.runs import PathLike, Run, open_run, writing_run
+from fastbody.learn.runs import Run, open_run, writing_run
 from fastbody.learn.tensors import Tensors, under_prefix, with_prefix
 from fastbody.randomness import check_seed
 
