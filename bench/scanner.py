@@ -163,6 +163,14 @@ def write_scans(folder: Path, count: int, seed: int = 0, vertices: int = 5000) -
     answers.to_csv(folder / "answers.csv", index=False)
 
 
+def write_obj(mesh: trimesh.Trimesh, path: Path) -> None:
+    """As clinical scanners write it: with normals, and Windows' line ends."""
+    with path.open("w", newline="\r\n") as file:
+        np.savetxt(file, mesh.vertices, "v %.6f %.6f %.6f")
+        np.savetxt(file, mesh.vertex_normals, "vn %.6f %.6f %.6f")
+        np.savetxt(file, (mesh.faces + 1).repeat(2, axis=1), "f %d//%d %d//%d %d//%d")
+
+
 def misplaced_share(made: Scan, found: Segmented) -> float:
     """The most of any part's skin that went to another, of skin that is well clear of the cuts."""
     finding = found.findings[0]

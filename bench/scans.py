@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+import trimesh
 
 import fastbody
 from bench import scanner
@@ -73,6 +74,12 @@ def features(device: torch.device) -> Iterator[Result]:
             yield Fact(f"`features`, {count} PLY scans of 30,000 faces, start to exit", figures)
         seconds = best_seconds(partial(fastbody.describe_scans, folder / "made", device=device))
         yield Fact("`describe_scans`, those 40, after imports", f"{40 / seconds:.1f} scans/s")
+
+        (folder / "text").mkdir()
+        for file in (folder / "made").glob("*.ply"):
+            scanner.write_obj(trimesh.load_mesh(file), folder / f"text/{file.stem}.obj")
+        seconds = best_seconds(partial(fastbody.describe_scans, folder / "text", device=device))
+        yield Fact("`describe_scans`, those 40 as text OBJ", f"{40 / seconds:.1f} scans/s")
 
         dense = scanner.scan(scanner.subjects(3, SEED)[1], SEED, vertices=16_000).mesh
         dense = dense.subdivide().subdivide().subdivide()

@@ -137,6 +137,23 @@ def test_obj_seams_groups_and_missing_materials_leave_one_closed_mesh(read, corn
     assert mesh.is_watertight
 
 
+def test_text_ply_with_normals_texture_lists_and_edges(read):
+    faces = POLYGONS["quads first"]
+    more = "property list uchar float texcoord\nelement edge 1\nproperty int vertex1\n"
+    header = ply_header("ascii", 8, len(faces), more)
+    header = header.replace(b"property float x", b"property float nx\nproperty float x")
+    rows = [[len(face), *face, 2 * len(face), *face, *face] for face in faces]
+    assert_box(read("ply", header + lines([*np.c_[np.ones(8), POINTS], *rows, [3]]).encode()))
+
+
+def test_decimal_commas_and_utf_16_are_refused(read):
+    text = encode("obj", POINTS, QUADS).decode()
+    with pytest.raises(ScanError, match="no numbers"):
+        read("obj", text.replace(".", ","))
+    with pytest.raises(ScanError, match="no mesh"):
+        read("obj", text.encode("utf-16"))
+
+
 def test_negative_obj_indices_count_from_the_latest_vertex(read):
     sides = (lines(POINTS[quad], "v ") + "f -4 -3 \\\n -2 -1\n" for quad in QUADS)
     assert_box(read("obj", "".join(sides)))

@@ -23,10 +23,16 @@ def test_numbers_of_up_to_fifteen_digits_are_exact():
 
 
 @pytest.mark.parametrize(
-    "word", ["nan", "-", ".", "1,5", "1e", "1.2.3", "e5", "/1", "-1.#IND", "é"]
+    "word", ["nan", "-", ".", "1,5", "1e", "1.2.3", "e5", "/1", "-1.#IND", "é", "1\0"]
 )
 def test_a_word_that_is_no_number_gives_nan(word):
     np.testing.assert_equal(Lines.of(f"7 {word}".encode()).numbers()[0], [7, np.nan])
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_no_line_of_a_long_text_is_lost_or_read_twice(shift):
+    numbers, _ = Lines.of(b" " * shift + b"1\r\n" * 400_000).numbers()
+    assert numbers.tolist() == [1] * 400_000
 
 
 def test_lines_are_picked_by_their_first_word_and_end_at_a_comment():

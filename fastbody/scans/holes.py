@@ -27,8 +27,11 @@ def patch_holes(soup: Soup) -> Patched:
     """Close the holes of a soup that is in metres and stands on y = 0."""
     top = soup.vertices[:, 1].max()
     soup = _without_lid(soup, top)
-    starts, ends = soup.faces.ravel().astype(np.int64), soup.faces.take([1, 2, 0], axis=1).ravel()
-    edges = np.sort(np.minimum(starts, ends) << 32 | np.maximum(starts, ends))
+    starts, ends = soup.faces.ravel(), soup.faces.take([1, 2, 0], axis=1).ravel()
+    edges = np.minimum(starts, ends).astype(np.int64)
+    edges <<= 32
+    edges |= np.maximum(starts, ends)
+    edges.sort()
     changes = np.r_[True, edges[1:] != edges[:-1], True]
     edges = edges[changes[1:] & changes[:-1]]
     if not len(edges):

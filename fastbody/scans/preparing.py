@@ -102,7 +102,10 @@ def _compact(soup: Soup, area: float) -> Soup:
     """Drop unused vertices, and refuse what would be slow or too large to put on a grid."""
     used = np.zeros(len(soup.vertices), bool)
     used[soup.faces] = True
-    vertices, faces = soup.vertices[used], (np.cumsum(used, dtype=np.int32) - 1)[soup.faces]
+    vertices, faces = (
+        soup.vertices.compress(used, axis=0),
+        (np.cumsum(used, dtype=np.int32) - 1).take(soup.faces),
+    )
     if (np.ptp(np.ascontiguousarray(vertices.T), axis=1) > ROOM).any():
         raise ScanError(f"{NOT_A_BODY}: it is too wide or too deep")
     some = vertices[faces[:: (step := -(-len(faces) // 2000))].T]

@@ -34,13 +34,10 @@ class Soup:
         centre = np.median(some, axis=0)
         size = np.median(np.abs(some - centre).max(1)) or 1.0
         vertices = (vertices - centre).clip(-1e6 * size, 1e6 * size)
-        _, firsts, numbers = np.unique(_mix(np.rint(vertices * (1e6 / size)).T), True, True)
-        a, b, c = firsts.astype(np.int32)[numbers].take(faces.T)
+        a, b, c = _firsts(_mix(np.rint(vertices * (1e6 / size)).T)).take(faces.T)
         # A face that faces the other way is no repeat: it may close a neighbouring piece.
         keys = np.minimum(np.minimum(_mix([a, b, c]), _mix([b, c, a])), _mix([c, a, b]))
-        keep = (a != b) & (b != c) & (c != a)
-        if not np.diff(np.sort(keys)).all():
-            keep &= np.bincount(np.unique(keys, True)[1], minlength=len(keys)) > 0
+        keep = (a != b) & (b != c) & (c != a) & (_firsts(keys) == np.arange(len(keys)))
         return cls(vertices.astype(np.float32), np.stack([a[keep], b[keep], c[keep]], axis=1))
 
     def only(self, faces: np.ndarray) -> "Soup":
@@ -97,6 +94,16 @@ def principal_axes(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
     offsets = points - mean
     variances, axes = np.linalg.eigh((offsets.T * weights) @ offsets / weights.sum())
     return mean, np.sqrt(variances.clip(min=0)), axes.T
+
+
+def _firsts(keys: np.ndarray) -> np.ndarray:
+    """Where each key first occurs, int32. `np.unique` would take a stable sort, which is slow."""
+    ordered, firsts = np.sort(keys), np.arange(len(keys), dtype=np.int32)
+    starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    if len(starts) < len(keys):
+        order = np.argsort(keys)
+        firsts[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=len(keys)))
+    return firsts
 
 
 def _mix(columns: np.ndarray | list[np.ndarray]) -> np.ndarray:

@@ -91,7 +91,7 @@ def _count(
     counts: wp.array[int],
     slots: wp.array[wp.vec2i],
 ) -> None:
-    point = wp.tid()
+    point = natural(wp.tid())
     column = natural(groups[point] * _COLUMNS + _column(points[point], radius, 0, 0))
     slots[point] = wp.vec2i(column, wp.atomic_add(counts, column + 1, 1))
 
@@ -104,8 +104,8 @@ def _file(
     starts: wp.array[int],
     filed: wp.array2d[float],
 ) -> None:
-    point = wp.tid()
-    slot = starts[slots[point][0]] + slots[point][1]
+    point = natural(wp.tid())
+    slot = natural(starts[natural(slots[point][0])] + slots[point][1])
     for axis in range(3):
         filed[axis, slot] = points[point][axis]
     filed[3, slot] = wp.cast(int(values[point] * _SUM_UNIT), wp.float32)
@@ -133,7 +133,7 @@ def _sum_balls(
     filed: wp.array2d[float],
     sums: wp.array[float],
 ) -> None:
-    ball = wp.tid()
+    ball = natural(wp.tid())
     centre, group = centres[ball], natural(groups[ball] * _COLUMNS)
     starts = wp.array(ptr=all_starts.ptr, shape=(0,), dtype=int)
     total, x = int(0), int(-1)

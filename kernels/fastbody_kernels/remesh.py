@@ -36,12 +36,25 @@ def _unit(axis: int) -> wp.vec3i:
 
 
 @wp.func
-def _vertex(firsts: wp.array3d[int], ranks: wp.array4d[wp.int16], soup: int, cell: wp.vec3i) -> int:
-    """A cell's vertex: the first of its row along z, plus its rank in that row."""
-    rows = wp.array(ptr=firsts[natural(soup)].ptr, shape=(0,), dtype=int)
-    cells = wp.array(ptr=ranks[natural(soup)].ptr, shape=(0,), dtype=wp.int16)
-    row = cell[0] * ranks.shape[2] + cell[1]
-    return rows[row] + int(cells[row * ranks.shape[3] + cell[2]])
+def _place(ranks: wp.array4d[wp.int16], soup: int, cell: wp.vec3i) -> tuple[int, int]:
+    """The numbers of a cell's row along z and of the cell, in the whole batch. Both are linear."""
+    row = (soup * ranks.shape[1] + cell[0]) * ranks.shape[2] + cell[1]
+    return row, row * ranks.shape[3] + cell[2]
+
+
+@wp.func
+def _vertex(
+    firsts: wp.array3d[int],
+    ranks: wp.array4d[wp.int16],
+    row: int,
+    cell: int,
+    step: wp.vec3i,
+    times: int,
+) -> int:
+    """The vertex of the cell some steps on: the first of its row, plus its rank in that row."""
+    rows, cells = _place(ranks, 0, step)
+    first = wp.array(ptr=firsts.ptr, shape=(0,), dtype=int)[row + rows * times]
+    return first + int(wp.array(ptr=ranks.ptr, shape=(0,), dtype=wp.int16)[cell + cells * times])
 
 
 @wp.func
@@ -88,6 +101,8 @@ def _enumerate(
     face_counts: wp.array[int],
 ) -> None:
     soup, x, y = wp.tid()
+    if counts[soup, x, y] == 0:
+        return
     first = firsts[soup, x, y]
     vertex, end = int(first), first + counts[soup, x, y]
     row = wp.array(ptr=cells[soup, x, y].ptr, shape=(0,), dtype=wp.uint8)
@@ -115,16 +130,19 @@ def _mark(
     insets: wp.array2d[float],
 ) -> None:
     """Keep each edge's outermost crossing, as its distance from the outer end."""
-    crossing = wp.tid()
+    crossing = natural(wp.tid())
     line, depth = lines[crossing], depths[crossing]
     step = int(depth)
     x, z = wp.where(axis == 0, step, line[1]), wp.where(axis == 2, step, line[2])
     y = wp.where(axis == 1, step, wp.where(axis == 0, line[1], line[2]))
-    onward = _unit(axis)
-    inside = solid[line[0], x, y, z]
-    if inside != solid[line[0], x + onward[0], y + onward[1], z + onward[2]]:
-        inset = wp.abs(float(inside) - (depth - float(step)))
-        wp.atomic_min(insets, _vertex(firsts, ranks, line[0], wp.vec3i(x, y, z)), axis, inset)
+    row, cell = _place(ranks, line[0], wp.vec3i(x, y, z))
+    _, onward = _place(ranks, 0, _unit(axis))
+    points = wp.array(ptr=solid.ptr, shape=(0,), dtype=wp.uint8)
+    if points[cell] != points[cell + onward]:
+        inset = wp.abs(float(points[cell]) - (depth - float(step)))
+        wp.atomic_min(
+            insets, natural(_vertex(firsts, ranks, row, cell, wp.vec3i(), 0)), axis, inset
+        )
 
 
 @wp.kernel
@@ -136,13 +154,14 @@ def _weave(
     ranks: wp.array4d[wp.int16],
     all_insets: wp.array2d[float],
     vertices: wp.array[wp.vec3],
-    neighbours: wp.array2d[int],
+    all_neighbours: wp.array2d[int],
     faces: wp.array[wp.vec3i],
 ) -> None:
-    vertex = wp.tid()
+    vertex = natural(wp.tid())
     place, corners = places[vertex], masks[vertex]
     insets = wp.array(ptr=all_insets.ptr, shape=(0,), dtype=float)
-    soup, here = place[3], wp.vec3i(place[0], place[1], place[2])
+    neighbours = wp.array(ptr=all_neighbours.ptr, shape=(0, 6), dtype=int)
+    row, cell = _place(ranks, place[3], wp.vec3i(place[0], place[1], place[2]))
     total, count, face = wp.vec3(), float(0.0), int(face_ends[vertex])
     for axis in range(3):
         u, v = (axis + 1) % 3, (axis + 2) % 3
@@ -150,7 +169,7 @@ def _weave(
             corner = (edge & 1) << u | (edge >> 1) << v
             offset = wp.vec3i(corner & 1, (corner >> 1) & 1, corner >> 2)
             crossed = _differ(corners, corner, corner | 1 << axis)
-            inset = insets[3 * _vertex(firsts, ranks, soup, here + offset * crossed) + axis]
+            inset = insets[3 * _vertex(firsts, ranks, row, cell, offset, crossed) + axis]
             along = wp.abs(float((corners >> corner) & 1) - wp.where(inset > 1.0, 0.5, inset))
             total += (wp.vec3(offset) + wp.vec3(_unit(axis)) * along) * float(crossed)
             count += float(crossed)
@@ -158,17 +177,18 @@ def _weave(
         for side in range(2):
             wall = low_side << (side << axis)
             joined = int(corners & wall != 0) & int(corners & wall != wall)
-            step = _unit(axis) * (2 * side - 1) * joined
-            neighbours[vertex, 2 * axis + side] = _vertex(firsts, ranks, soup, here + step)
+            steps = (2 * side - 1) * joined
+            neighbours[vertex, 2 * axis + side] = _vertex(
+                firsts, ranks, row, cell, _unit(axis), steps
+            )
         if _differ(corners, 0, 1 << axis):
-            du, dv = _unit(u), _unit(v)
+            by_u = _vertex(firsts, ranks, row, cell, _unit(u), -1)
+            by_v = _vertex(firsts, ranks, row, cell, _unit(v), -1)
+            third = _vertex(firsts, ranks, row, cell, _unit(u) + _unit(v), -1)
             leaves = corners & 1 != 0
-            second = _vertex(firsts, ranks, soup, here - wp.where(leaves, du, dv))
-            third = _vertex(firsts, ranks, soup, here - du - dv)
-            fourth = _vertex(firsts, ranks, soup, here - wp.where(leaves, dv, du))
             face -= 2
-            faces[face] = wp.vec3i(vertex, second, third)
-            faces[face + 1] = wp.vec3i(vertex, third, fourth)
+            faces[face] = wp.vec3i(vertex, wp.where(leaves, by_u, by_v), third)
+            faces[face + 1] = wp.vec3i(vertex, third, wp.where(leaves, by_v, by_u))
     vertices[vertex] = wp.vec3(float(place[0]), float(place[1]), float(place[2])) + total / count
 
 

@@ -15,6 +15,7 @@ _RETURN, _NEWLINE, _SPACE, _HASH, _PLUS, _MINUS, _POINT, _SLASH, _ZERO, _E = b"\
 _NEXT = wp.constant(wp.uint64(1))
 _TENS = torch.tensor([float(10**power) for power in range(309)], dtype=torch.float64)
 _USUAL_WORDS = 16  # at most, on a line
+_PIECE = 1 << 18  # bytes that are searched at a time, within a CPU's cache
 
 
 @wp.func
@@ -24,8 +25,14 @@ def _byte(place: wp.uint64) -> int:
 
 
 @wp.func
+def _blank(byte: int) -> bool:
+    """A zero byte is not: it marks damage, or UTF-16, whose digits it would part."""
+    return byte > 0 and byte <= _SPACE
+
+
+@wp.func
 def _in_word(byte: int) -> bool:
-    return byte > _SPACE and byte != _HASH
+    return not _blank(byte) and byte != _HASH
 
 
 @wp.func
@@ -40,7 +47,7 @@ def _word_end(start: wp.uint64) -> wp.uint64:
 def _next_word(start: wp.uint64) -> wp.uint64:
     """Or the end of the line, or a comment."""
     place = wp.uint64(start)
-    while _byte(place) <= _SPACE and _byte(place) != _NEWLINE and _byte(place) != _RETURN:
+    while _blank(_byte(place)) and _byte(place) != _NEWLINE and _byte(place) != _RETURN:
         place += _NEXT
     return place
 
@@ -126,6 +133,13 @@ def _read_numbers(
     counts[line] = count
 
 
+def _starts(text: np.ndarray, first: int) -> np.ndarray:
+    """Where lines begin, in one piece of a text."""
+    piece = text[first : first + _PIECE + 1]
+    breaks = (piece == _NEWLINE) | (piece == _RETURN)
+    return np.flatnonzero(breaks[:-1] > breaks[1:]) + (first + 1)
+
+
 @dataclass(frozen=True)
 class Lines:
     """The lines of a text that hold any word. `#` starts a comment. All of it is on the host."""
@@ -139,9 +153,7 @@ class Lines:
     def of(cls, data: bytes, start: int = 0) -> Self:
         padded = np.full(len(data) - start + 2, _NEWLINE, np.uint8)
         padded[1:-1] = np.frombuffer(data, np.uint8, offset=start)
-        breaks = padded == _NEWLINE
-        breaks |= padded == _RETURN
-        starts = np.flatnonzero(breaks[:-1] > breaks[1:]) + 1
+        starts = np.concatenate([_starts(padded, at) for at in range(0, len(padded), _PIECE)])
         text, keys = torch.from_numpy(padded)[:1], np.empty_like(starts)
         launch(_read_keys, len(starts), text, *map(torch.from_numpy, (starts, keys)))
         return cls(text, starts, keys)[keys != 0]

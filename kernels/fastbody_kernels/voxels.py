@@ -44,7 +44,7 @@ def _count(
     counts: wp.array3d[int],
 ) -> None:
     """Leaving adds, and entering takes away, each region's voxels that come earlier in the line."""
-    number = wp.tid()
+    number = natural(wp.tid())
     crossing = crossings[number]
     scene, row, sign = natural(crossing[0]), natural(crossing[1]), crossing[3]
     own = wp.array(ptr=cuts[scene, row].ptr, shape=(0, cuts.shape[3]), dtype=int)
@@ -53,10 +53,13 @@ def _count(
     low, high, wall = int(0), int(wp.ceil(depths[number])), int(0)
     while wall < cuts.shape[2]:
         packed = own[wall, natural(crossing[2])]
-        cut, before = wp.clamp(packed >> 1, low, high), packed & 1 != 0
-        wp.atomic_add(totals, wall, sign * wp.where(before, cut - low, high - cut))
-        low = wp.where(before, cut, low)
-        high = wp.where(before, high, cut)
+        cut = wp.clamp(packed >> 1, low, high)
+        if packed & 1:  # the same for most lines, so a CPU predicts it
+            wp.atomic_add(totals, wall, sign * (cut - low))
+            low = int(cut)
+        else:
+            wp.atomic_add(totals, wall, sign * (high - cut))
+            high = int(cut)
         wall += 1
     wp.atomic_add(totals, wall, sign * (high - low))
 

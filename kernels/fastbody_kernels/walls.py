@@ -39,7 +39,7 @@ def _evaluate(
     values: wp.array2d[float],
     regions: wp.array[int],
 ) -> None:
-    number = wp.tid()
+    number = natural(wp.tid())
     point = points[number]
     region = int(lines.shape[1])
     wall = int(region)
@@ -47,7 +47,7 @@ def _evaluate(
         wall -= 1
         line = line_at(lines, step, scenes[number], wall, point[1])
         value = line[0] * point[0] + line[1] * point[2] + line[2]
-        values[natural(number), natural(wall)] = value
+        values[number, natural(wall)] = value
         region = wp.where(value > 0.0, wall, region)
     regions[number] = region
 
