@@ -48,6 +48,7 @@ def measure(parts: Parts, betas: torch.Tensor) -> Measures:
     skin = vertices + _residuals(figures, model.skin.trunk)[..., None] * rest[..., 3:]
     dimensions = measure_meshes(Meshes(skin, joints), Meshes(*one), model.skin).values
 
+    # One ray meets both the model and the skin. `find_crotch` follows a seam that no skin has.
     pelvis, down = figures.joints[:, Joint.PELVIS], torch.zeros_like(joints[:, 0])
     down[:, 1] = -1
     posed = Surfaces.shared(figures.model, model.skin.around[Joint.PELVIS])
