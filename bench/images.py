@@ -106,7 +106,7 @@ def outside_meshes(device: torch.device, cache: Path | None) -> Iterator[Result]
             yield Fact(f"Trained on the {scene} scene", run.metrics["summary"])
             predictor, metres = Predictor(run, device), floats(distances, device)
             misses = np.abs(np.stack([predictor.estimate(own, metres) for own in images]) - true)
-            taken = np.stack([predictor.judge(own) == "ok" for own in images])
+            taken = np.stack([predictor.judge(own, metres) == "ok" for own in images])
             own = ", ".join(f"{1000 * miss:.0f}" for miss in misses.mean((0, 1)))
             yield Fact(
                 f"On {len(images)} public meshes", f"{own}; mean {1000 * misses.mean():.1f} mm"

@@ -127,3 +127,14 @@ def test_other_files_are_refused(dataset, tmp_path, monkeypatch):
     ):
         with pytest.raises(fastbody.FastbodyError, match=cause):
             load_cohort(path)
+
+
+@pytest.mark.parametrize("tissues", [["bmc"], ["fat"], ["lean", "fat"]])
+def test_pounds_are_noticed_in_a_table_of_totals(tissues, tmp_path):
+    table = people(20)
+    kept = [f"{tissue}_total_kg" for tissue in tissues]
+    table = table.drop(columns=list(set(names.TARGETS) - set(kept)))
+    load_cohort(saved(table, tmp_path / "kg.parquet"))
+    table[kept[-1]] *= 2.2046 if len(kept) == 1 else 1.7  # as if the people were lean
+    with pytest.raises(fastbody.FastbodyError, match="Is the unit right"):
+        load_cohort(saved(table, tmp_path / "lb.parquet"))

@@ -184,3 +184,17 @@ def test_from_synthetic_bodies_to_the_masses_of_scans(device, tmp_path):
     assert (found.status == "ok").tolist() == [True, True, False] and not found.flagged[:2].any()
     exact = fastbody.predict(run, bodies, device=device)
     assert np.abs(found[list(TOTALS)][:2] - exact[list(TOTALS)][:2]).max(axis=None) < 0.5
+
+
+def test_swapped_sexes_are_refused_and_a_wrong_height_is_flagged(tmp_path):
+    table = people(60)
+    table["left_arm_area_m2"] *= np.where(table.sex == "male", 1.5, 1).astype(np.float32)
+    trained = fastbody.train_composition(
+        saved(table, tmp_path / "t.zarr"), tmp_path / "run", epochs=1
+    )
+    table.loc[0, "height_cm"] += 20
+    notes = fastbody.predict(trained, saved(table, tmp_path / "tall.zarr")).notes
+    assert notes.str.contains("cm does not suit").tolist() == [True] + [False] * 59
+    table["sex"] = np.where(table.sex == "male", "female", "male")
+    with pytest.raises(fastbody.FastbodyError, match="codes swapped"):
+        fastbody.predict(trained, saved(table, tmp_path / "swapped.zarr"))

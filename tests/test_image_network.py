@@ -39,6 +39,10 @@ def tiny(tmp_path_factory):
     return path
 
 
+def learned(run):
+    return [n for name, own in run.weights().items() if "subjects." in name for n in own.tolist()]
+
+
 def test_the_papers_network_has_its_size():
     assert sum(parameter.numel() for parameter in PaperNetwork(1, 200).parameters()) == 2_973_100
 
@@ -55,7 +59,7 @@ def test_it_learns_and_its_metrics_are_those_of_its_predictions(trained, bodies)
     assert known < mean / 3 and known < unknown < mean
     assert 0.82 < ((low <= true) & (true <= high)).mean() < 0.98
     assert list(metrics["subjects"].values()) == [216, 24, 60] and len(rows) == 240
-    assert not np.isin(rows.subject, trained.weights()["subjects"]).any()
+    assert len(learned(trained)) == 216 and not np.isin(rows.subject, learned(trained)).any()
     page = trained.report.read_text()
     assert page.count('src="data:') == page.count("src=") == 3 and "http" + "s:" not in page
 
@@ -121,6 +125,22 @@ def test_images_unlike_the_training_data_are_refused(trained, tmp_path):
     assert table.height_m.notna().sum() == 1 and "blank.png: refused: it is blank" in result.stderr
 
 
+def test_a_distance_that_makes_a_giant_is_refused(trained, bodies, tmp_path):
+    Image.fromarray(fastbody.open_dataset(bodies).read("image", (2, 0))).save(tmp_path / "a.png")
+    assert "its size does not suit" in fastbody.predict(trained, tmp_path, distance=7).status[0]
+
+
+def test_one_persons_rows_of_a_table_stay_in_one_fold(tmp_path):
+    rows = [f"P{n % 21},{'FM'[n % 21 % 2]},{160 + n % 21},{60 + n}" for n in range(42)]
+    (tmp_path / "t.csv").write_text("\n".join(["subject,sex,height_cm,weight_kg", *rows]))
+    fastbody.synthesize(tmp_path / "data", table=tmp_path / "t.csv", scene=fastbody.Scene(16))
+    result = fastbody.train_dimensions(tmp_path / "data", tmp_path / "run", epochs=1, distance=5)
+    table = pd.read_csv(result.path / "predictions.csv")
+    assert (table.subject == table.mesh // 2 % 21).all() and set(table.subject.value_counts()) == {
+        4
+    }
+
+
 def test_a_distance_beyond_the_training_is_refused(trained, tmp_path):
     with pytest.raises(fastbody.UsageError, match="not at 500 m"):
         fastbody.predict(trained, tmp_path, distance=500)
@@ -156,9 +176,11 @@ def test_folds_test_everyone_once_and_a_second_run_only_new_subjects(tiny, tmp_p
     assert (
         rows.mesh.tolist() == list(range(80)) and rows.groupby("subject").fold.nunique().max() == 1
     )
-    second = fastbody.train_dimensions(tiny, tmp_path / "b", init=first, seed=1, **options)
+    fastbody.synthesize(tmp_path / "other", 40, seed=1, scene=fastbody.Scene(24), device=device)
+    between = fastbody.train_dimensions(tmp_path / "other", tmp_path / "c", init=first, **options)
+    second = fastbody.train_dimensions(tiny, tmp_path / "b", init=between, seed=1, **options)
     tested = pd.read_csv(second.path / "predictions.csv").subject
-    assert not np.isin(tested, first.weights()["subjects"]).any()
+    assert not np.isin(tested, learned(first)).any()
 
 
 def test_it_learns_from_a_stream_of_two_angles_at_once(tmp_path, device):
@@ -167,7 +189,16 @@ def test_it_learns_from_a_stream_of_two_angles_at_once(tmp_path, device):
     options = {"epochs": 1, "stream": True, "together": True, "device": device}
     result = fastbody.train_dimensions(tmp_path / "data", tmp_path / "run", **options)
     assert len(fastbody.predict(result, tmp_path / "data", device=device)) == 40
-    assert not len(result.weights()["subjects"])
+    assert not learned(result)
+    pixels = fastbody.open_dataset(tmp_path / "data").read("image", slice(0, 3))
+    for view, folder in enumerate(folders := [tmp_path / "front", tmp_path / "side"]):
+        folder.mkdir()
+        for mesh in range(3):
+            Image.fromarray(pixels[mesh, view]).save(folder / f"{mesh}.png")
+    files, stored = (
+        fastbody.predict(result, own, device=device) for own in (folders, tmp_path / "data")
+    )
+    assert files.height_m.tolist() == pytest.approx(stored.height_m[:3].tolist(), abs=1e-3)
 
 
 def test_an_experiment_runs_each_condition_once(tiny, tmp_path, monkeypatch, device):

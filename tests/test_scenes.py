@@ -153,6 +153,14 @@ def test_a_stream_repeats_and_its_ranks_share_out_the_subjects(device):
     assert not torch.equal(subjects(1, start=3, seed=1)[1], last)
 
 
+def test_a_stream_that_is_sent_to_a_worker_keeps_its_rank(monkeypatch):
+    with monkeypatch.context() as patch:
+        for name, value in (("is_initialized", True), ("get_rank", 1), ("get_world_size", 2)):
+            patch.setattr(torch.distributed, name, lambda value=value: value)
+        sent = pickle.dumps(fastbody.BodyStream(2, scene=Scene(16), device="cpu"))
+    assert [int(b["subject"][0]) for b in itertools.islice(pickle.loads(sent), 2)] == [1, 3]
+
+
 def test_a_stream_works_in_a_loaders_workers():
     stream = pickle.loads(pickle.dumps(fastbody.BodyStream(2, scene=Scene(16), device="cpu")))
     wanted = list(itertools.islice(stream, 4))

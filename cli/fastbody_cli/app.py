@@ -67,12 +67,16 @@ class _Stderr(logging.Handler):
 def main() -> None:
     # Importing torch makes a million objects. Searching them for garbage, then and at the exit,
     # would take a third of a short run.
-    gc.set_threshold(500_000)
+    gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large tensors
     logging.getLogger("fastbody").addHandler(_Stderr())
     try:
         app(prog_name="fastbody")
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here
+            raise
+        sys.exit("Error: the GPU is out of memory. Free some, or choose --device cpu.")
     except (fastbody.FastbodyError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         message = f"{error.filename}: {error.strerror}" if named else error  # type: ignore[union-attr]

@@ -17,6 +17,7 @@ from fastbody.render.overlay import draw_dimensions
 from fastbody.render.sheets import caption, grid
 
 COLUMNS, ROWS = 12, 2
+TILE = 200  # pixels
 
 _log = logging.getLogger("fastbody")
 
@@ -62,7 +63,8 @@ def _contact_sheet(dataset: Dataset) -> Image.Image:
     for tile in range(count):
         mesh, view = meshes_shown[tile], tile % views
         image = Image.fromarray(dataset.read("image", (mesh, view)))
-        tiles.append(
-            caption(image, f"mesh {mesh}, {dataset.read('distance', (mesh, view)):.1f} m", 13)
-        )
+        text = f"mesh {mesh}, {dataset.read('distance', (mesh, view)):.1f} m"
+        if "azimuth" in dataset:
+            text += f", {dataset.read('azimuth', (mesh, view)):z.0f}\N{DEGREE SIGN}"
+        tiles.append(caption(image.resize((TILE, TILE)), text, 13))
     return grid(tiles, COLUMNS)

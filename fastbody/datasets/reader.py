@@ -67,6 +67,21 @@ class Dataset(Mapping[str, zarr.Array]):
             if getattr(array.metadata, "dimension_names", None) == (PERSON,)
         ]
 
+    def people(self) -> np.ndarray:
+        """For each subject, the first one that is the same person.
+
+        The rows of a table may be several visits of one person, whom its subject column names.
+        """
+        from fastbody.datasets.labels import SUBJECT_COLUMNS
+
+        subjects = self.read("subject")[self.read("pose") == 0]
+        for column in ("label_subject", *SUBJECT_COLUMNS[1:]):
+            if column in self.columns:
+                names = self.read(column)
+                _, firsts, kinds = np.unique(names, True, True, equal_nan=False)
+                return np.where(names.astype(object) == "", subjects, firsts[kinds])
+        return subjects
+
     def subjects(self) -> "pd.DataFrame":
         """One row a subject: `subject`, `sex` ("female" or "male") and all `columns`.
 

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import torch
+from torch import distributed
 
 from fastbody import randomness
 from fastbody.bodies.population import DEFAULT, beta_count
@@ -56,7 +57,8 @@ class BodyStream(torch.utils.data.IterableDataset[Batch]):
         self.model, self.scene, self.seed = read_body_model(model, device), scene or Scene(), seed
         beta_count(self.model, population)  # which refuses an unknown one
         self._subjects, self._count = Drawn(self.model, seed, population), meshes // len(POSES)
-        self._place, self._start, self._threads = (rank, world_size), start, threads
+        self._place = None if rank is None or world_size is None else (rank, world_size)
+        self._start, self._threads = start, threads
         self._studio = Studio(self.model, self.scene, seed)
 
     def make(self, subjects: range) -> Batch:
@@ -64,22 +66,24 @@ class BodyStream(torch.utils.data.IterableDataset[Batch]):
         return self._studio.shoot(self._subjects.bodies(subjects), subjects)
 
     def __iter__(self) -> Iterator[Batch]:
-        rank, ranks = self._place
-        if rank is None or ranks is None:
-            group = torch.distributed
-            joined = group.is_available() and group.is_initialized()
-            rank, ranks = (group.get_rank(), group.get_world_size()) if joined else (0, 1)
+        rank, ranks = self._rank()
         worker = torch.utils.data.get_worker_info()
         own, workers = (worker.id, worker.num_workers) if worker else (0, 1)
-        firsts = itertools.count(self._start + own, workers)
-        firsts = ((step * ranks + rank) * self._count for step in firsts)  # type: ignore[assignment]
+        steps = itertools.count(self._start + own, workers)
+        firsts = ((step * ranks + rank) * self._count for step in steps)
         batches = (range(first, first + self._count) for first in firsts)
         if worker or self.model.device.type == "cuda":
             return map(self.make, batches)
         return map_threads(self.make, batches, self._threads or core_count())
 
+    def _rank(self) -> tuple[int, int]:
+        if self._place is None and distributed.is_available() and distributed.is_initialized():
+            return distributed.get_rank(), distributed.get_world_size()
+        return self._place or (0, 1)
+
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_studio": None}  # its scratch memory belongs to a thread
+        """A spawned worker belongs to no process group, and needs scratch memory of its own."""
+        return vars(self) | {"_place": self._rank(), "_studio": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)

@@ -12,7 +12,8 @@ PAPER = (BACKGROUND,) * 3
 def caption(picture: Image.Image, text: str, size: int) -> Image.Image:
     """Return the picture with `text` in its top left corner."""
     picture = picture.convert("RGB")
-    ImageDraw.Draw(picture).text((6, 3), text, fill="black", font_size=size)
+    ink = "black" if picture.convert("L").getpixel((0, 0)) > 110 else "white"  # type: ignore[operator]
+    ImageDraw.Draw(picture).text((6, 3), text, fill=ink, font_size=size)
     return picture
 
 

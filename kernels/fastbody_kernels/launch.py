@@ -4,7 +4,8 @@ A kernel serves CUDA and the CPU from one source. Its thread `(row, chunk)` hand
 consecutive items of a row: one on CUDA, and the whole row on a CPU, where that inner loop is what
 the compiler vectorizes. Loops are written with `while`, because Warp's `range` keeps LLVM from
 vectorizing, and hot arrays are re-wrapped with `wp.array(ptr=...)`, which makes their stride a
-constant. In a kernel, `a = b` makes `a` another name for `b`; `a = int(b)` makes a copy.
+constant; so must be what `wp.empty` gives. Scalars vectorize more surely than `vec2` or `vec4`.
+In a kernel, `a = b` makes `a` another name for `b`; `a = int(b)` makes a copy.
 """
 
 import functools

@@ -58,7 +58,9 @@ class Surfaces:
         vertices, faces = map(torch.cat, zip(*meshes, strict=True))
         sizes = torch.tensor([[len(part) for part in mesh] for mesh in meshes])
         ranges = torch.cat([sizes.cumsum(0) - sizes, sizes[:, 1:]], dim=1)
-        return cls(vertices, faces, ranges.int().to(vertices.device), int(sizes[:, 1].max()))
+        ranges = ranges.int().pin_memory() if vertices.is_cuda else ranges.int()
+        placed = ranges.to(vertices.device, non_blocking=True)
+        return cls(vertices, faces, placed, int(sizes[:, 1].max()))
 
     @classmethod
     def grouped(

@@ -22,6 +22,8 @@ from fastbody.scans import descriptors
 from fastbody.scans.names import FEATURES, OK, PARTS
 
 FEWEST_SUBJECTS = 20  # with a mass, for it to be learned
+# Kilograms to a litre of body, at a cohort's median: of lean, fat, BMC, and lean with fat.
+USUAL = (0.35, 1.0), (0.04, 0.6), (0.012, 0.052), (0.8, 1.15)
 DENSITIES = 0.75, 1.3  # kilograms to a litre of scan, beyond which a weight is not that scan's
 MOST_LISTED = 20
 SAME_SCAN = 1e-3  # rounding moves a fingerprint by less, and 10,000 people all differ by more
@@ -199,6 +201,15 @@ def check_masses(cohort: Cohort, source: PathLike) -> None:
         if odd.any():
             scans = ", ".join(map(repr, cohort.scans[odd][:MOST_LISTED]))
             _log.warning("%s: %s does not suit the volume of %s.", source, name, scans)
+    usual = {name: (masses[:, index, 0], *USUAL[index]) for index, name in enumerate(TOTALS)}
+    usual[" + ".join(TOTALS[:2])] = masses[:, :2, 0].sum(1), *USUAL[-1]
+    for name, (values, least, most) in usual.items():
+        densities = (values / cohort.litres.clip(min=1e-9))[np.isfinite(values)]
+        if len(densities) >= FEWEST_SUBJECTS and not least <= np.median(densities) <= most:
+            raise FastbodyError(
+                f"{source}: {name} is typically {np.median(densities):.3f} kg for each litre of "
+                f"the scan, where adults have {least:g} to {most:g}. Is the unit right?"
+            )
     for row, tissue in np.argwhere(np.nansum(masses[..., 1:], 2) > 1.05 * masses[..., 0]):
         raise FastbodyError(
             f"{source}: the regions of {cohort.scans[row]!r} add up to more than its "

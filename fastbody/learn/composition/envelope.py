@@ -33,6 +33,7 @@ SHAPES = {
 }
 MARGIN = 0.5  # SDs of a measure's logarithm, beyond the least and the most in training
 REACH = 2.0  # times the distance within which 95% of held-out shapes lie
+HEIGHT_GAP = 10.0  # cm between a stated and a scanned height, more than any shoes or hair
 DENSITIES = 0.85, 1.15  # kilograms to a litre
 
 
@@ -77,6 +78,12 @@ class Envelope:
             (weights < DENSITIES[0] * litres) | (weights > DENSITIES[1] * litres)
         ):
             found[row].append(f"{weights[row]:.0f} kg does not suit its {litres[row]:.0f} litres")
+        stated, scanned = (
+            cohort.stated[:, 2],
+            100 * cohort.descriptors[:, FEATURES.index("height_m")],
+        )
+        for row in np.flatnonzero(np.abs(stated - scanned) > HEIGHT_GAP):
+            found[row].append(f"{stated[row]:.0f} cm does not suit its {scanned[row]:.0f} cm")
         return found
 
     def tensors(self) -> Tensors:

@@ -10,11 +10,11 @@ import torch
 
 from fastbody.datasets.stores import PathLike
 from fastbody.devices import Device, describe_device, resolve_device
-from fastbody.errors import UsageError
+from fastbody.errors import FastbodyError, UsageError
 from fastbody.learn.composition.cohort import Cohort, check_masses
 from fastbody.learn.composition.envelope import Envelope
 from fastbody.learn.composition.model import Model
-from fastbody.learn.composition.names import DEMOGRAPHICS, TARGETS, TOTALS
+from fastbody.learn.composition.names import DEMOGRAPHICS, SEX, TARGETS, TOTALS
 from fastbody.learn.composition.reading import holds_features, read_features
 from fastbody.learn.composition.reports import NO_DEVICE, mass, title
 from fastbody.learn.composition.study import check_descriptors, seen_before
@@ -27,6 +27,8 @@ from fastbody.learn.tensors import under_prefix
 from fastbody.scans import descriptors
 from fastbody.scans.jobs import describe_scans
 from fastbody.scans.names import OK
+
+FEWEST_SEXES, SWAPPED = 20, 0.8  # scans; and the share of them, of both sexes, that must disagree
 
 
 def predict_composition(
@@ -54,6 +56,8 @@ def predict_composition(
     cohort = Cohort.of(table)[ok]
     check_descriptors(run, cohort.descriptor_settings)
     check_masses(cohort, labels or paths[0])
+
+    _check_sexes(model, cohort, labels or paths[0])
 
     predicted = model.predict(cohort, where)
     low, high = bounds(widths, cohort, predicted, model.scaling.groups)
@@ -101,6 +105,23 @@ def _described(
     return describe_scans(
         paths, labels=labels, curvature_radius=radius, device=device, progress=progress
     )
+
+
+def _check_sexes(model: Model, cohort: Cohort, source: PathLike) -> None:
+    """Refuse a column whose codes are swapped. One person's shape proves nothing."""
+    stated = cohort[np.isfinite(cohort.stated[:, 0])]
+    if len(stated) >= FEWEST_SEXES and model.scaling.heeded[0]:
+        blank = stated.without(np.array(DEMOGRAPHICS) == "sex")
+        guessed = (
+            model.scaling.apply(blank)[0][:, SEX] / model.scaling.gain[SEX]
+            + model.scaling.mean[SEX]
+        )
+        odd = np.abs(guessed - stated.stated[:, 0]) > 0.5
+        if odd.mean() > SWAPPED and np.ptp(stated.stated[odd, 0]):
+            raise FastbodyError(
+                f"{source}: {odd.sum():,} of {len(odd):,} scans look like the other sex. Are the "
+                "codes swapped? Without a sex column, each is estimated from its scan."
+            )
 
 
 def _remarks(model: Model, cohort: Cohort, seen: np.ndarray) -> list[list[str]]:

@@ -35,7 +35,9 @@ def regression(
     sexes = learning.source.read("sex")
 
     def inputs(images: ImageDataset) -> np.ndarray:
-        known = np.c_[np.ones(len(images)), images.dimensions[:, HEIGHT], weights[images.subject]]
+        known = np.c_[
+            np.ones(len(images)), images.dimensions[:, HEIGHT], weights[images.mesh // len(POSES)]
+        ]
         return np.c_[known, known * sexes[images.mesh, None]]
 
     predicted = inputs(test) @ np.linalg.lstsq(inputs(learning), learning.dimensions)[0]

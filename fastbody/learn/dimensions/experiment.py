@@ -83,7 +83,7 @@ def experiment_dimensions(
     if unknown := set(names) - set(CONDITIONS):
         raise UsageError(f"unknown condition {min(unknown)!r}: choose {', '.join(CONDITIONS)}")
     target, source = resolve_device(device), open_dataset(dataset)
-    subject_fold = subject_folds(source.read("subject"), parts, seed)
+    subject_fold = subject_folds(source.people(), parts, seed)
 
     def condition(name: str) -> tuple[ImageDataset, np.ndarray]:
         """Its images, and the fold of each."""
@@ -92,7 +92,7 @@ def experiment_dimensions(
             images = images.subset(set_aside(images.subject, 0.5, seed))
         require_subjects(images, parts)
         leaky = subject_folds(np.arange(len(images)), parts, seed)
-        fold_of = leaky if split == "image" else subject_fold[images.mesh]
+        fold_of = leaky if split == "image" else subject_fold[images.subject]
         if not np.isin(held_out, fold_of).all():
             raise UsageError(f"{dataset} has too few subjects for {parts} folds of {name}")
         return images, fold_of

@@ -23,7 +23,8 @@ from fastbody.randomness import check_seed
 
 MOST_HOST_BYTES = 4e9  # by default; a container may have far less than its machine
 POOL_BYTES = 5e8  # at most, of one that is streamed
-READ_BYTES = 8e6  # of one read
+READ_BYTES, READ_ITEMS = 8e6, 200  # at most, of one read
+POOL_SUBJECTS = 256  # at most, of one that is made; their meshes take room too
 FRESH = 1 << 28  # a stream's subjects are numbered from here, past any dataset's
 
 
@@ -96,7 +97,7 @@ def stored_batches(
 
 def in_order(images: ImageDataset, device: torch.device) -> Iterator[Sample]:
     """Every item in turn, a few megabytes at a time."""
-    for rows in _pieces(images, len(images)):
+    for rows in pieces(images.item_bytes, len(images)):
         yield Sample(*(upload(v, device) for v in images.read(np.arange(rows.start, rows.stop))))
 
 
@@ -104,20 +105,21 @@ def load(images: ImageDataset, rows: np.ndarray, device: torch.device, threads: 
     """The items `rows` as one batch on the device."""
     size = images.scene.size
     pixels = torch.empty((len(rows), images.channels, size, size), dtype=torch.uint8, device=device)
-    pieces = _pieces(images, len(rows))
+    parts = pieces(images.item_bytes, len(rows))
     if threads == 1:
-        reads = (images.read(rows[piece]) for piece in pieces)
+        reads = (images.read(rows[piece]) for piece in parts)
     else:
-        reads = map_threads(lambda piece: images.read(rows[piece]), pieces, threads)
+        reads = map_threads(lambda piece: images.read(rows[piece]), parts, threads)
     with closing(reads):
-        for piece, read in zip(pieces, reads, strict=True):
+        for piece, read in zip(parts, reads, strict=True):
             pixels[piece] = upload(read.image, device)
     labels = images.distance[rows], images.dimensions[rows]
     return Sample(pixels, *(upload(values, device) for values in labels))
 
 
-def _pieces(images: ImageDataset, count: int) -> list[slice]:
-    step = max(1, int(READ_BYTES // images.item_bytes))
+def pieces(item_bytes: int, count: int) -> list[slice]:
+    """Slices of `count` items, each few enough to read, and to put through a network, at once."""
+    step = max(1, min(int(READ_BYTES // item_bytes), READ_ITEMS))
     return [slice(first, min(first + step, count)) for first in range(0, count, step)]
 
 
@@ -146,7 +148,10 @@ def endless_batches(like: ImageDataset, model: BodyModel | None, size: int, seed
     def pools(epoch: int) -> Iterator[Sample]:
         first, wanted = FRESH + epoch * 8 * (len(like) + 8), len(like)  # more than it can use up
         while wanted:
-            subjects = range(first, first := first + min(step, 2 + wanted // len(views)))
+            subjects = range(
+                first,
+                first := first + min(step, POOL_SUBJECTS, 2 + wanted // len(views) // len(POSES)),
+            )
             made = stream.make(subjects)
             sexes = model.sexes_in_turn(subjects).repeat(len(POSES))
             meshes = selection.meshes(sexes, np.arange(len(sexes)) % len(POSES))

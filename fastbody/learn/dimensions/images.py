@@ -81,7 +81,8 @@ class Selection:
 class ImageDataset(torch.utils.data.Dataset[Sample]):
     """The images of a dataset, by mesh and then by view. It works in a DataLoader's workers.
 
-    The arrays `mesh`, `view`, `subject`, `distance` and `dimensions` have a row an item.
+    The arrays `mesh`, `view`, `subject`, `distance` and `dimensions` have a row an item. Subjects
+    that a table names as one person share one `subject`.
 
     Args:
         dataset: a path, or what `open_dataset` returned.
@@ -120,7 +121,7 @@ class ImageDataset(torch.utils.data.Dataset[Sample]):
                 f"{source.path} has no images of this kind: {self.selection}. "
                 f"Its distances are {distances}."
             )
-        self.subject, self.dimensions = source.read("subject")[self.mesh], labels[self.mesh]
+        self.subject, self.dimensions = source.people()[self.mesh // len(POSES)], labels[self.mesh]
         self.distance = source.read("distance")[self.mesh, self.view]
 
     def __len__(self) -> int:

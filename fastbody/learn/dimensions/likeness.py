@@ -2,7 +2,7 @@
 
 An outline's top and bottom must lie, and agree, as those of training did. And the principal
 components of the bodies that were cut out must rebuild every patch of a cut about as well as they
-did in training.
+did in training. Those components also tell a body's size, which the distance must not contradict.
 """
 
 from typing import Self
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from fastbody.devices import upload
 from fastbody.learn.dimensions.feeding import in_order
 from fastbody.learn.dimensions.framing import CONTRAST, cut_out, locate
 from fastbody.learn.dimensions.images import ImageDataset
@@ -26,6 +27,7 @@ REASONS = (
     "refused: it is blank",
     "refused: it shows no whole body on a smooth wall, placed as in training",
     "refused: it does not look like the bodies in training",
+    "refused: from that distance, its size does not suit its shape",
 )
 
 
@@ -44,10 +46,10 @@ class Likeness:
             some = np.random.default_rng(0).permutation(len(images))[: MOST_IMAGES * 3 // 4]
             rows = np.union1d(some, np.argsort(-oddness, kind="stable")[: MOST_IMAGES // 4])
             seen = [_look(batch.image) for batch in in_order(images.subset(rows), device)]
-            return list(map(torch.cat, zip(*seen, strict=True)))
+            return [*map(torch.cat, zip(*seen, strict=True)), upload(images.distance[rows], device)]
 
         own, others = look(learning), look(calibration)
-        places, cuts = (torch.cat(pair) for pair in zip(own, others, strict=True))
+        places, cuts, metres = (torch.cat(pair) for pair in zip(own, others, strict=True))
         rounding = torch.eye(places.shape[1], device=device) / learning.scene.size**2
         tensors = {
             "centre": places.mean(0),
@@ -55,22 +57,44 @@ class Likeness:
             "mean": (mean := own[1].mean(0)),
             "axes": torch.svd_lowrank(own[1] - mean, min(COMPONENTS, len(own[1]) // 4 + 1))[2],
         }
+        tensors["zoom"] = mean.new_tensor(float(not learning.scene.camera(0).orthographic))
+        codes, sizes = (part.double() for part in cls(tensors)._size_terms(*own))
+        penalty = len(codes) * torch.eye(codes.shape[1], device=device)
+        penalty[-1] = 0
+        tensors["sizing"] = torch.linalg.solve(codes.T @ codes + penalty, codes.T @ sizes).float()
+        misfits = cls(tensors)._misfit(places, cuts, metres)
         distance, left, plain = cls(tensors)._strangeness(places, cuts)
         slack = SLACK + 20 / len(np.unique(np.r_[learning.subject, calibration.subject]))
         nearby = F.max_pool2d(left.amax(0), 3, 1, 1)
         limits = {"distance": distance.max(), "left": nearby + NOISE, "plain": plain.max()}
+        limits["misfit"] = misfits.max()
         return cls(tensors | {name: slack * limit for name, limit in limits.items()})
 
-    def judge(self, images: torch.Tensor) -> torch.Tensor:
-        """An index into REASONS for each of `images` [N, channels, size, size]."""
-        distance, left, plain = self._strangeness(*_look(images))
+    def judge(self, images: torch.Tensor, metres: torch.Tensor) -> torch.Tensor:
+        """An index into REASONS for `images` [N, channels, size, size] from `metres` or NaN."""
+        places, cuts = _look(images)
+        distance, left, plain = self._strangeness(places, cuts)
         darkest, lightest = images.flatten(2).aminmax(dim=2)
         faults = (
             (lightest - darkest < CONTRAST).any(1),
             distance > self.tensors["distance"],
             (left > self.tensors["left"]).flatten(1).any(1) | (plain > self.tensors["plain"]),
+            self._misfit(places, cuts, metres) > self.tensors["misfit"],
         )
         return torch.stack([torch.zeros_like(faults[0]), *faults], 1).byte().argmax(1)
+
+    def _size_terms(
+        self, places: torch.Tensor, cuts: torch.Tensor, metres: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each cut's components and a one, and the logarithm of its size in the world."""
+        codes = (cuts - self.tensors["mean"]) @ self.tensors["axes"]
+        return F.pad(codes, (0, 1), value=1), (places[:, 2] * metres ** self.tensors["zoom"]).log()
+
+    def _misfit(
+        self, places: torch.Tensor, cuts: torch.Tensor, metres: torch.Tensor
+    ) -> torch.Tensor:
+        codes, sizes = self._size_terms(places, cuts, metres)
+        return (codes @ self.tensors["sizing"] - sizes).abs()
 
     def _strangeness(self, places: torch.Tensor, cuts: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """Each place's Mahalanobis distance; the grey levels that are not rebuilt in each patch of

@@ -36,7 +36,7 @@ class PaperNetwork(Network):
     """It has no use for the distance."""
 
     EPOCHS, BATCH = 20, 100
-    SIZES = 16, 1024
+    SIZES = 16, 512
 
     def __init__(self, channels: int, size: int) -> None:
         super().__init__()

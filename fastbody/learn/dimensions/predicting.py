@@ -18,7 +18,7 @@ from fastbody.devices import (
     upload,
 )
 from fastbody.errors import FastbodyError, UsageError
-from fastbody.learn.dimensions.feeding import READ_BYTES, in_order
+from fastbody.learn.dimensions.feeding import in_order, pieces
 from fastbody.learn.dimensions.fitting import TARGETS
 from fastbody.learn.dimensions.images import ImageDataset
 from fastbody.learn.dimensions.likeness import REASONS, Likeness
@@ -68,6 +68,8 @@ def predict_dimensions(
             progress(done, total)
     table = pd.concat(parts, ignore_index=True)
     table.attrs = {"device": describe_device(model.device), "notes": []}
+    if run.model.get("useless"):
+        table.attrs["notes"].append("In its test, this run did no better than guessing the mean.")
     if not datasets and distance is None and not model.scene.camera(0).orthographic:
         fixed = model.near == model.far
         table.attrs["notes"].append(
@@ -113,18 +115,21 @@ class Predictor:
         with self.run.explained():
             return self._network(images, distances).cpu().numpy()
 
-    def judge(self, images: torch.Tensor) -> np.ndarray:
+    def judge(self, images: torch.Tensor, distances: torch.Tensor) -> np.ndarray:
         """OK for each input, or why it is refused."""
+        if self.near == self.far:
+            distances = distances.nan_to_num(self.near)
         with self.run.explained():
-            return np.array(REASONS)[self._likeness.judge(images).cpu().numpy()]
+            return np.array(REASONS)[self._likeness.judge(images, distances).cpu().numpy()]
 
     def predict(self, inputs: _Inputs) -> pd.DataFrame:
         images, distances = upload(inputs.images, self.device), inputs.distances
         statuses, unknown = inputs.statuses.copy(), np.isnan(distances)
         statuses[~unknown & ~self.reaches(distances)] = f"refused: the run was trained {self.reach}"
-        metres = self.estimate(images, upload(distances, self.device))
+        told = upload(distances, self.device)
+        metres = self.estimate(images, told)
         if not inputs.trusted:
-            statuses = np.where(statuses == OK, self.judge(images), statuses)
+            statuses = np.where(statuses == OK, self.judge(images, told), statuses)
         metres[statuses != OK] = np.nan
         ends = (self._unknown if unknown.any() else self._known).bounds(metres)
         columns = inputs.names | {"status": statuses}
@@ -167,28 +172,37 @@ def _stored(model: Predictor, paths: Sequence[Path]) -> tuple[int, Iterator[_Inp
 def _files(
     model: Predictor, paths: Sequence[Path], distance: float | None
 ) -> tuple[int, Iterator[_Inputs]]:
-    files, count, size = find_files(paths, SUFFIXES, "image"), model.channels, model.scene.size
+    inputs, count, size = _grouped(model, paths), model.channels, model.scene.size
+
+    def read(rows: slice) -> _Inputs:
+        images = np.zeros((len(inputs[rows]), count, size, size), np.uint8)
+        statuses = np.full(len(images), OK, object)
+        for index, files in enumerate(inputs[rows]):
+            try:
+                images[index] = [read_picture(file, size) for _, file in files]
+            except FastbodyError as error:
+                statuses[index] = str(error)
+        distances = np.full(len(images), math.nan if distance is None else distance, np.float32)
+        names = [" + ".join(dict(files)) for files in inputs[rows]]
+        return _Inputs({"input": names}, torch.from_numpy(images), distances, statuses, False)
+
+    return len(inputs), map_threads(read, pieces(count * size**2, len(inputs)), core_count())
+
+
+def _grouped(model: Predictor, paths: Sequence[Path]) -> list[list[tuple[str, Path]]]:
+    """Each input's files, with their names: from a folder an angle, or else in turn."""
+    count = model.channels
+    if count > 1 and len(paths) == count and all(path.is_dir() for path in paths):
+        folders = [find_files(path, SUFFIXES, "image") for path in paths]
+        if all(folder.keys() == folders[0].keys() for folder in folders):
+            return [[(name, folder[name]) for folder in folders] for name in folders[0]]
+        raise UsageError(
+            f"{' and '.join(map(str, paths))}, a folder an angle, must hold the same names"
+        )
+    files = list(find_files(paths, SUFFIXES, "image").items())
     if len(files) % count:
         raise UsageError(
             f"{model.run.path} takes {count} images a body, one for each angle, in turn; "
             f"{len(files)} were given"
         )
-    names, places = list(files)[::count], list(files.values())
-
-    def read(rows: range) -> _Inputs:
-        images = np.zeros((len(rows), count, size, size), np.uint8)
-        statuses = np.full(len(rows), OK, object)
-        for index, row in enumerate(rows):
-            try:
-                images[index] = [
-                    read_picture(f, size) for f in places[row * count : (row + 1) * count]
-                ]
-            except FastbodyError as error:
-                statuses[index] = str(error)
-        distances = np.full(len(rows), math.nan if distance is None else distance, np.float32)
-        own = {"input": names[rows.start : rows.stop]}
-        return _Inputs(own, torch.from_numpy(images), distances, statuses, False)
-
-    step = max(1, int(READ_BYTES // (count * size**2)))
-    batches = (range(len(names))[first : first + step] for first in range(0, len(names), step))
-    return len(names), map_threads(read, batches, core_count())
+    return [files[first : first + count] for first in range(0, len(files), count)]

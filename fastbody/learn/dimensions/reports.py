@@ -111,7 +111,8 @@ def experiment_report(
     page.facts(_facts(dataset, settings))
     page.text(
         "Sparse is all fixed distances, and dense all drawn ones. The sex and pose conditions use "
-        "the images at 5 m. Unisex is a control: both sexes, but only as many subjects as one has."
+        "the images at 5 m. Unisex is a control: both sexes, but only as many subjects as one has. "
+        "The default network is told each image's distance, unless a label says otherwise."
     )
     page.heading("Mean absolute error, mm")
     page.table(
@@ -136,11 +137,13 @@ def experiment_report(
     )
     for effect, names in GROUPS.items():
         if present := {name: results[name]["scores"] for name in names if name in results}:
+            for name in [name for name in present if name in ("sparse", "dense")]:
+                present[f"{name}, not told"] = results[name]["distance_unknown"]
             page.heading(f"Effect of {effect}")
             page.figure(
                 _bars(present),
-                "Bars are this run's errors. Diamonds are the paper's, and dashed lines the "
-                "error that ANSUR II allows between two measurers.",
+                "Bars are this run's errors. Diamonds are the paper's, whose network is never told "
+                "the distance. Dashed lines are what ANSUR II allows between two measurers.",
             )
 
     name = "5m" if "5m" in results else next(iter(results))
@@ -177,6 +180,7 @@ def _bars(conditions: Mapping[str, Scores]) -> Any:
     places, width = np.arange(len(NAMES) + 1), 0.8 / len(conditions)
     for index, (name, scores) in enumerate(conditions.items()):
         own = places + (index + 0.5) * width - 0.4
+        colour = (*COLOURS, "#999999")[index]
         paper = published.MAE.get(name, [np.nan] * len(NAMES))
         marks = (
             [*paper, np.mean(paper)],
@@ -184,8 +188,8 @@ def _bars(conditions: Mapping[str, Scores]) -> Any:
         )
         for axis, metric, mark in zip(axes, ("mae", "rpe"), marks, strict=True):
             row = _row(scores, metric)
-            axis.bar(own, [*row, np.mean(row)], width, color=COLOURS[index], label=name)
-            axis.plot(own, mark, "D", color=COLOURS[index], markeredgecolor="black", markersize=5)
+            axis.bar(own, [*row, np.mean(row)], width, color=colour, label=name)
+            axis.plot(own, mark, "D", color=colour, markeredgecolor="black", markersize=5)
     axes[0].hlines(
         published.ANSUR_LIMITS, places[:-1] - 0.45, places[:-1] + 0.45, "black", "dashed"
     )

@@ -31,7 +31,7 @@ class Spreads(NamedTuple):
 
     def bounds(self, predicted: np.ndarray) -> dict[str, np.ndarray]:
         spread = np.abs(predicted * self._shares(predicted)).astype(predicted.dtype)
-        return {"low": predicted - spread, "high": predicted + spread}
+        return {"low": (predicted - spread).clip(0), "high": predicted + spread}
 
     def _excess(self, predicted: np.ndarray) -> np.ndarray:
         return (_builds(predicted)[:, None] - self.usual).clip(0)

@@ -37,6 +37,7 @@ from fastbody.learn.tensors import Tensors, under_prefix, with_prefix
 from fastbody.randomness import check_seed
 
 CALIBRATION = 0.1  # of the subjects outside the held-out fold
+USELESS = "It is no better than guessing: train it for longer, or on more subjects."
 GUESSES = "scores", "distance_unknown", "mean_guess", "height_and_weight"
 
 
@@ -86,11 +87,12 @@ def train_dimensions(
     images = ImageDataset(dataset, sex=sex, pose=pose, distance=distance, together=together)
     require_subjects(images, parts)
     model, marks = model_of(images.source, body_model, target), fingerprint(images.source)
-    start, seen = _start(init, arch, images, marks["subjects"])
+    start, pupils = _start(init, arch, images)
+    seen = pupils.get(marks["subjects"], torch.empty(0, dtype=torch.int64)).numpy()
     settings = {"dataset": marks, "arch": arch, "epochs": epochs, "folds": folds, "seed": seed}
     settings |= asdict(images.selection) | {"stream": stream}
     settings["init"] = start and sum(float(tensor.double().sum()) for tensor in start.values())
-    fold_of = subject_folds(images.source.read("subject"), parts, seed)[images.mesh]
+    fold_of = subject_folds(images.source.people(), parts, seed)[images.subject]
     splits = [_split(images, fold_of == fold, seen, seed) for fold in held_out]
     weights = baselines.subject_weights(images.source, model)
 
@@ -132,9 +134,9 @@ def train_dimensions(
                 kept = with_prefix("network", network.state_dict())
                 kept |= with_prefix("likeness", likeness.tensors)
                 kept["spreads"] = torch.from_numpy(np.array([known, unknown]))
-                kept["subjects"] = torch.from_numpy(
-                    np.union1d(seen, [] if stream else learning.subject)
-                )
+                if not stream:
+                    pupils[marks["subjects"]] = torch.from_numpy(np.union1d(seen, learning.subject))
+                kept |= with_prefix("subjects", pupils)
                 blind = intervals.coverage(test.dimensions, **unknown.bounds(predicted[:, 1]))
 
         table = pd.concat(tables, ignore_index=True)
@@ -152,6 +154,7 @@ def train_dimensions(
         metrics["summary"] = _summary(metrics, table.subject.nunique())
         facts = {
             "scene": images.scene.settings(),
+            "useless": metrics["summary"].endswith(USELESS),
             "population": images.population,
             "distances": [images.distance.min(), images.distance.max()],
         }
@@ -165,24 +168,20 @@ def train_dimensions(
 
 
 def _start(
-    init: PathLike | Run | None, arch: str, images: ImageDataset, subjects: str
-) -> tuple[Tensors | None, np.ndarray]:
-    """The weights of the run `init`, and which of these `subjects` it has learned from."""
-    fresh = architecture(arch)(images.channels, images.scene.size)
+    init: PathLike | Run | None, arch: str, images: ImageDataset
+) -> tuple[Tensors | None, Tensors]:
+    """The weights of the run `init`, and the subjects of each dataset that went into them."""
+    fresh = architecture(arch)(images.channels, images.scene.size).state_dict()
     if init is None:
-        return None, np.empty(0)
+        return None, {}
     run = open_run(init)
     if (run.task, run.settings.get("arch")) != ("dimensions", arch):
         raise UsageError(f"{run.path} holds no {arch} network for dimensions to start from")
     weights = run.weights()
     start = under_prefix("network", weights)
-    if {k: v.shape for k, v in start.items()} != {
-        k: v.shape for k, v in fresh.state_dict().items()
-    }:
+    if start.keys() != fresh.keys() or any(start[k].shape != own.shape for k, own in fresh.items()):
         raise UsageError(f"{run.path} takes images of another size, or another number together")
-    with run.explained():
-        same = run.settings["dataset"]["subjects"] == subjects
-        return start, weights["subjects"].numpy() if same else np.empty(0)
+    return start, under_prefix("subjects", weights)
 
 
 def _split(
@@ -194,10 +193,8 @@ def _split(
     others, unseen = (len(np.unique(images.subject[rows])) for rows in (~test, spare))
     wanted = max(round(CALIBRATION * others), intervals.FEWEST_SUBJECTS)
     if not test.any() or unseen < intervals.FEWEST_SUBJECTS or others <= wanted:
-        cause = "that the first run did not learn from; make it with another --seed" * bool(
-            len(seen)
-        )
-        raise UsageError(f"{images.source.path} has too few subjects {cause or 'for these folds'}")
+        cause = "that --init has not learned from" if len(seen) else "for these folds"
+        raise UsageError(f"{images.source.path} has too few subjects {cause}")
     calibration = spare.copy()
     if wanted < unseen:
         calibration[spare] = set_aside(images.subject[spare], wanted / unseen, seed)
@@ -231,5 +228,5 @@ def _summary(metrics: dict[str, Any], subjects: int) -> str:
         f"Mean error on {subjects:,} held-out subjects: {known:.1f} mm; {blind}"
         f"{mean:.1f} mm by guessing the mean. The 90% intervals cover "
         f"{metrics['coverage']['all']:.1%}. Trained in {metrics['training_seconds']:,.0f} s on "
-        f"{metrics['device']}."
+        f"{metrics['device']}." + f" {USELESS}" * (known > mean)
     )
