@@ -21,6 +21,8 @@ _log = logging.getLogger("fastbody.kernels")
 _loading = threading.Lock()
 _loaded: set[tuple[str, torch.device]] = set()
 VARIANTS: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []  # for compiling ahead
+_prepared = threading.local()  # its attributes' dictionary holds a thread's launches
+_MOST_PREPARED = 256
 _SLOW_LOAD = 0.7  # seconds after which loading a module must mean compiling it
 
 if wp.config.log_level == wp.LOG_INFO:  # Warp's default prints to standard output
@@ -60,10 +62,10 @@ def require(
     name: str, tensor: torch.Tensor, shape: tuple[int | None, ...], dtype: torch.dtype
 ) -> None:
     """Raise unless `tensor` has this dtype and shape; None matches any size."""
-    fits = tensor.ndim == len(shape) and all(
-        wanted in (None, size) for wanted, size in zip(shape, tensor.shape, strict=True)
-    )
-    if not fits or tensor.dtype != dtype:
+    fits = tensor.ndim == len(shape) and tensor.dtype == dtype
+    for expected, size in zip(shape, tensor.shape, strict=False):
+        fits &= expected is None or expected == size
+    if not fits:
         wanted = ", ".join("*" if size is None else str(size) for size in shape)
         raise ValueError(
             f"{name} must be {dtype} [{wanted}], not {tensor.dtype} {list(tensor.shape)}"
@@ -71,21 +73,46 @@ def require(
 
 
 def launch(kernel: Any, dim: int | tuple[int, ...], *arguments: Any) -> None:
-    """Launch on the tensors' device. Tensors that the kernel writes must be contiguous."""
+    """Launch on the tensors' device. Tensors that the kernel writes must be contiguous.
+
+    Preparing a launch takes longer than many a kernel, and holds Python's lock. So each thread
+    keeps those that it has prepared, and only points them at new memory.
+    """
+    tensors = [value.contiguous() for value in arguments if isinstance(value, torch.Tensor)]
+    key = kernel, dim, *[(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
+    prepared = vars(_prepared)
+    if key not in prepared:
+        if len(prepared) == _MOST_PREPARED:
+            prepared.clear()
+        prepared[key] = _prepare(kernel, dim, arguments)
+    command, arrays, scalars, device = prepared[key]
+    if command is None:  # it has no threads
+        return
+    for (index, array), tensor in zip(arrays, tensors, strict=True):
+        array.data = tensor.data_ptr()
+        command.set_param_at_index_from_ctype(index, array)
+    for index in scalars:
+        command.set_param_at_index(index, arguments[index])
+    command.launch(_warp_stream(torch.cuda.current_stream(device)) if tensors[0].is_cuda else None)
+
+
+def _prepare(kernel: Any, dim: int | tuple[int, ...], arguments: tuple[Any, ...]) -> Any:
+    """Warp's command, its arrays with their places, the places of the rest, and its device."""
     devices = {argument.device for argument in arguments if isinstance(argument, torch.Tensor)}
     if len(devices) != 1:
         raise ValueError(f"tensors must share one device, not {sorted(map(str, devices))}")
-    device = devices.pop()
+    device, inputs, arrays, scalars = devices.pop(), list(arguments), [], []
     if (kernel.module.name, device) not in _loaded:
         _load(kernel.module, device)
-    inputs = [
-        wp.from_torch(value.detach().contiguous(), parameter.type.dtype, return_ctype=True)
-        if isinstance(value, torch.Tensor)
-        else value
-        for value, parameter in zip(arguments, kernel.adj.args, strict=True)
-    ]
-    stream = _warp_stream(torch.cuda.current_stream(device)) if device.type == "cuda" else None
-    wp.launch(kernel, dim, inputs, device=str(device), stream=stream, record_tape=False)
+    for index, (value, parameter) in enumerate(zip(arguments, kernel.adj.args, strict=True)):
+        if isinstance(value, torch.Tensor):
+            layout = torch.empty(value.shape, dtype=value.dtype, device="meta")  # holds no memory
+            inputs[index] = wp.from_torch(layout, parameter.type.dtype, return_ctype=True)
+            arrays.append((index, inputs[index]))
+        else:
+            scalars.append(index)
+    command = wp.launch(kernel, dim, inputs, device=str(device), record_tape=False, record_cmd=True)
+    return command, arrays, scalars, device
 
 
 def launch_rows(kernel: Any, rows: int, items: int, *arguments: Any) -> None:
