@@ -34,6 +34,7 @@ def main() -> None:
     jobs = {"tests": ["pytest", "-q", "-k", f"{device.type} and not sm_90"]}
     for stage in STAGES.split():
         jobs[stage] = ["bench", stage, "--device", str(device), "--peer-n", "2048"]
+    jobs["commands"] += "--n", "2400"
     failed = []
     with options.out.open("w") as file:
         print(f"# fastbody on {describe_device(device)}", file=file, flush=True)

@@ -176,7 +176,8 @@ def project(
     points = vertices.new_empty((groups, count + 4 * len(faces) * clip, 4, lanes))
     inputs = [values.flatten(1) for values in (vertices, greys, interleave(cameras, lanes))]
     launch_rows(_project(lanes), groups, count, *inputs, orthographic, points.flatten(1))
-    if clip:
+    # A CPU can see at no cost that nothing is cut; a GPU would have to be waited for.
+    if clip and (points.is_cuda or points[:, :count, 0].sum().isnan()):
         launch_rows(
             _clip(lanes), groups, len(faces), *inputs, orthographic, faces, points.flatten(1)
         )
