@@ -80,7 +80,7 @@ def launch(kernel: Any, dim: int | tuple[int, ...], *arguments: Any) -> None:
     """
     tensors = [value.contiguous() for value in arguments if isinstance(value, torch.Tensor)]
     key = kernel, dim, *[(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
-    prepared = vars(_prepared)
+    prepared: dict[Any, Any] = vars(_prepared)
     if key not in prepared:
         if len(prepared) == _MOST_PREPARED:
             prepared.clear()
