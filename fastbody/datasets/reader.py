@@ -67,20 +67,22 @@ class Dataset(Mapping[str, zarr.Array]):
             if getattr(array.metadata, "dimension_names", None) == (PERSON,)
         ]
 
-    def people(self) -> np.ndarray:
-        """For each subject, the first one that is the same person.
-
-        The rows of a table may be several visits of one person, whom its subject column names.
-        """
+    @property
+    def person_column(self) -> str | None:
+        """The column that says who a subject is: a table's rows may be visits of one person."""
         from fastbody.datasets.labels import SUBJECT_COLUMNS
 
+        names = "label_subject", *SUBJECT_COLUMNS[1:]
+        return next((name for name in names if name in self.columns), None)
+
+    def people(self) -> np.ndarray:
+        """For each subject, the first one that is the same person."""
         subjects = self.read("subject")[self.read("pose") == 0]
-        for column in ("label_subject", *SUBJECT_COLUMNS[1:]):
-            if column in self.columns:
-                names = self.read(column)
-                _, firsts, kinds = np.unique(names, True, True, equal_nan=False)
-                return np.where(names.astype(object) == "", subjects, firsts[kinds])
-        return subjects
+        if (column := self.person_column) is None:
+            return subjects
+        names = self.read(column)
+        _, firsts, kinds = np.unique(names, True, True, equal_nan=False)
+        return np.where(names.astype(object) == "", subjects, firsts[kinds])
 
     def subjects(self) -> "pd.DataFrame":
         """One row a subject: `subject`, `sex` ("female" or "male") and all `columns`.

@@ -7,7 +7,7 @@ import torch
 from torch import distributed
 
 from fastbody import randomness
-from fastbody.bodies.population import DEFAULT, beta_count
+from fastbody.bodies.population import DEFAULT
 from fastbody.bodies.poses import POSES
 from fastbody.bodies.sources import ModelSource, read_body_model
 from fastbody.datasets.studio import Studio
@@ -55,7 +55,6 @@ class BodyStream(torch.utils.data.IterableDataset[Batch]):
             raise UsageError("start must be at least 0, and threads at least 1")
         randomness.check_seed(seed)
         self.model, self.scene, self.seed = read_body_model(model, device), scene or Scene(), seed
-        beta_count(self.model, population)  # which refuses an unknown one
         self._subjects, self._count = Drawn(self.model, seed, population), meshes // len(POSES)
         self._place = None if rank is None or world_size is None else (rank, world_size)
         self._start, self._threads = start, threads

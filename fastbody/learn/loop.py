@@ -143,7 +143,7 @@ class _State:
         assert self.sums is not None
         sums = self.sums.cpu()
         if not sums.isfinite().all():
-            raise FastbodyError("the training diverged: its loss is no longer finite")
+            raise FastbodyError("the training diverged: its loss is not finite")
         return sums
 
     def save(self, path: Path) -> None:

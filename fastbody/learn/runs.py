@@ -4,6 +4,7 @@ A marker holds the settings while a run is under way. `settings.json` is written
 that is being replaced stays whole until its successor is ready.
 """
 
+import hashlib
 import io
 import json
 import math
@@ -54,6 +55,10 @@ class Run:
 
     def weights(self) -> tensors.Tensors:
         return tensors.load_tensors(self.path / WEIGHTS, "Copy the run again, or train it again.")
+
+    def identity(self) -> dict[str, str]:
+        """What a run that starts from this one records of it."""
+        return {"sha256": hashlib.sha256((self.path / WEIGHTS).read_bytes()).hexdigest()}
 
     @contextmanager
     def explained(self) -> Iterator[None]:

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from fastbody.datasets.stores import PathLike
 from fastbody.errors import UsageError
 
 SUFFIXES = (".obj", ".ply", ".stl", ".glb", ".off")
 
-PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 

@@ -15,10 +15,11 @@ import pandas as pd
 import torch
 from PIL.Image import Image
 
+from fastbody.datasets.stores import PathLike
 from fastbody.devices import Device, core_count, describe_device, map_threads, resolve_device
 from fastbody.errors import FastbodyError, UsageError
 from fastbody.scans import descriptors, preview
-from fastbody.scans.files import PathLike, Paths, find_scans
+from fastbody.scans.files import Paths, find_scans
 from fastbody.scans.joining import join_labels
 from fastbody.scans.measures import measure
 from fastbody.scans.names import FEATURES, FINDINGS, MEASURES, OK

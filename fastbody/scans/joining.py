@@ -10,8 +10,9 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from fastbody.datasets.labels import read_labels
+from fastbody.datasets.stores import PathLike
 from fastbody.errors import FastbodyError
-from fastbody.scans.files import SUFFIXES, PathLike
+from fastbody.scans.files import SUFFIXES
 
 MOST_NAMED = 20  # in one warning
 

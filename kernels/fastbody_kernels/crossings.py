@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 import warp as wp
 
-from fastbody_kernels.launch import collect, configure, natural
+from fastbody_kernels.launch import collect, configure, lesser, natural
 from fastbody_kernels.sums import add_up
 from fastbody_kernels.surfaces import Surfaces, corners
 
@@ -36,8 +36,7 @@ def _owns(weight: float, way: float, turn: float) -> int:
 
 @wp.func
 def _least(a: float, b: float, c: float) -> float:
-    low = wp.where(a < b, a, b)
-    return wp.where(c < low, c, low)
+    return lesser(c, lesser(a, b))
 
 
 @wp.func

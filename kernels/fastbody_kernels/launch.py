@@ -169,6 +169,17 @@ def natural(index: int) -> int:
 
 
 @wp.func
+def lesser(a: float, b: float) -> float:
+    """One instruction, where `wp.min` takes three to pass over NaN."""
+    return wp.where(a < b, a, b)
+
+
+@wp.func
+def greater(a: float, b: float) -> float:
+    return wp.where(a > b, a, b)
+
+
+@wp.func
 def rank(value: float, index: int) -> wp.int64:
     """Pack a value of zero or more with an index, so that one atomic picks the least or most."""
     return (wp.int64(wp.cast(value, wp.int32)) << wp.int64(32)) | wp.int64(index)

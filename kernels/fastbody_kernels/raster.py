@@ -11,7 +11,7 @@ import torch
 import warp as wp
 
 from fastbody_kernels.lanes import LANES, part
-from fastbody_kernels.launch import launch_rows, natural, variants
+from fastbody_kernels.launch import greater, launch_rows, lesser, natural, variants
 from fastbody_kernels.projection import SAMPLES, Screen
 from fastbody_kernels.shading import CELL_HEIGHT, CELL_WIDTH, GREY_BITS, Canvas, shade
 
@@ -27,17 +27,6 @@ def _corner(point: wp.array[float], lane: int, lanes: int) -> wp.vec4:
     return wp.vec4(
         point[lane], point[lanes + lane], point[2 * lanes + lane], point[3 * lanes + lane]
     )
-
-
-@wp.func
-def _least(a: float, b: float) -> float:
-    """One instruction, where Warp's own minimum first looks for NaN."""
-    return wp.where(a < b, a, b)
-
-
-@wp.func
-def _most(a: float, b: float) -> float:
-    return wp.where(a > b, a, b)
 
 
 @variants(*itertools.product(LANES.values(), (False, True), (False, True)))
@@ -89,12 +78,12 @@ def _rasterize(lanes: int, numbered: bool, orthographic: bool) -> Any:
             while lane < lanes:
                 a, b = _corner(first, lane, lanes), _corner(second, lane, lanes)
                 c = _corner(third, lane, lanes)
-                left, right = _least(a[0], _least(b[0], c[0])), _most(a[0], _most(b[0], c[0]))
-                top, bottom = _least(a[1], _least(b[1], c[1])), _most(a[1], _most(b[1], c[1]))
+                left, right = lesser(a[0], lesser(b[0], c[0])), greater(a[0], greater(b[0], c[0]))
+                top, bottom = lesser(a[1], lesser(b[1], c[1])), greater(a[1], greater(b[1], c[1]))
                 margin = (right - left + 4.0) * (bottom - top + 4.0) * _ROUNDING
                 area = (b[1] - a[1]) * (c[0] - a[0]) - (b[0] - a[0]) * (c[1] - a[1])
-                x, y = wp.ceil(_most(left, 0.0)), wp.ceil(_most(top, 0.0))
-                last_x, last_y = _least(right, side), _least(bottom, side)
+                x, y = wp.ceil(greater(left, 0.0)), wp.ceil(greater(top, 0.0))
+                last_x, last_y = lesser(right, side), lesser(bottom, side)
                 live |= (int(area > margin) & int(x < last_x) & int(y < last_y)) << lane
                 lefts[lane] = x
                 xs[lane] = x

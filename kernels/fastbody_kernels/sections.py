@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 import warp as wp
 
-from fastbody_kernels.launch import collect, configure, natural, require
+from fastbody_kernels.launch import collect, configure, lesser, natural, require
 from fastbody_kernels.surfaces import Surfaces, corners, heights, plane_axes
 
 configure(__name__, fused=False)
@@ -65,9 +65,7 @@ def cut_face(a: wp.vec3, b: wp.vec3, c: wp.vec3, h: wp.vec3) -> tuple[wp.vec3, w
 
 @wp.func
 def _least(h: wp.vec3) -> float:
-    """One instruction a step, where `wp.min` takes three to pass over NaN."""
-    first = wp.where(h[0] < h[1], h[0], h[1])
-    return wp.where(first < h[2], first, h[2])
+    return lesser(lesser(h[0], h[1]), h[2])
 
 
 @wp.func

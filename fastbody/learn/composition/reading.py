@@ -12,11 +12,10 @@ from fastbody.datasets.labels import SCAN_COLUMNS, SUBJECT_COLUMNS, remaining_la
 from fastbody.datasets.reader import open_dataset
 from fastbody.datasets.schema import METADATA
 from fastbody.datasets.sheet import WORKBOOKS, Column, Sheet, read_sheet, words
-from fastbody.datasets.stores import is_url, open_store
+from fastbody.datasets.stores import PathLike, is_url, open_store
 from fastbody.datasets.tables import open_table, table_attributes
 from fastbody.errors import FastbodyError, UsageError
 from fastbody.learn.composition.names import DEMOGRAPHICS, TARGETS
-from fastbody.learn.runs import PathLike
 from fastbody.scans.joining import join_labels
 from fastbody.scans.names import FEATURES, OK
 
@@ -94,9 +93,8 @@ def _synthetic(file: PathLike) -> pd.DataFrame:
     people = dataset.subjects()
     table = people.filter([*FEATURES, *LABELS]).copy()
     table["scan"] = people["subject"]
-    # The rows of a table that `synth --from` read may be several visits of one person.
-    if named := [name for name in ("label_subject", *SUBJECT_COLUMNS[1:]) if name in people]:
-        table["subject"] = people[named[0]]
+    if column := dataset.person_column:
+        table["subject"] = people[column]
     if "matched" in people:
         table["status"] = np.where(people["matched"], OK, "no body matches its measures")
     table.attrs = people.attrs

@@ -1,6 +1,5 @@
 """What training and experiments share: the checked options, the folds, and scores over them."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fastbody.datasets.stores import PathLike
 from fastbody.devices import Device, describe_device, resolve_device
 from fastbody.errors import UsageError
 from fastbody.learn.composition.cohort import Cohort, load_cohort
@@ -19,7 +19,7 @@ from fastbody.learn.composition.recipes import RECIPES, recipe_of
 from fastbody.learn.folds import set_aside, subject_folds
 from fastbody.learn.loop import check_epochs
 from fastbody.learn.metrics import Scores, score
-from fastbody.learn.runs import WEIGHTS, PathLike, Run, open_run
+from fastbody.learn.runs import Run, open_run
 from fastbody.randomness import check_seed
 
 TASK = "composition"
@@ -64,7 +64,7 @@ class Study:
         else:
             split = subject_folds(cohort.subjects, folds, seed)
         settings = {"arch": arch, "epochs": epochs, "folds": folds, "seed": seed}
-        settings |= {"data": {"sha256": cohort.digest()}, "init": earlier and _identity(earlier)}
+        settings |= {"data": {"sha256": cohort.digest()}, "init": earlier and earlier.identity()}
         trainer = Trainer(recipe, recipe.selection, epochs, seed, where, start)
         return cls(cohort, split, trainer, settings, Path(labels or data).resolve().name, earlier)
 
@@ -113,10 +113,6 @@ def without_scans(cohort: Cohort, folds: np.ndarray, device: torch.device) -> np
     trainer = Trainer(RECIPES["default"], NO_SCAN, epochs=0, seed=0, device=device)
     models = [trainer.start(cohort[folds != fold]) for fold in range(folds.max() + 1)]
     return held_out(models, cohort, folds, device)
-
-
-def _identity(run: Run) -> dict[str, str]:
-    return {"sha256": hashlib.sha256((run.path / WEIGHTS).read_bytes()).hexdigest()}
 
 
 def _starting_model(run: Run, arch: str, cohort: Cohort) -> Model:

@@ -7,8 +7,12 @@ from fastbody.bodies.measured import survey_bodies
 from fastbody.bodies.model import BodyModel
 from fastbody.bodies.poses import POSES
 from fastbody.datasets.reader import Dataset
+from fastbody.learn.dimensions.fitting import TARGETS
 from fastbody.learn.dimensions.images import ImageDataset
 from fastbody.learn.dimensions.networks import HEIGHT
+from fastbody.learn.metrics import Scores, score
+
+GUESSES = "scores", "distance_unknown", "mean_guess", "height_and_weight"
 
 
 def subject_weights(dataset: Dataset, model: BodyModel | None) -> np.ndarray | None:
@@ -21,11 +25,25 @@ def subject_weights(dataset: Dataset, model: BodyModel | None) -> np.ndarray | N
     return survey_bodies(make_bodies(betas, sex, model=model))["weight"].cpu().numpy()
 
 
-def mean_guess(learning: ImageDataset, test: ImageDataset) -> np.ndarray:
+def beside_baselines(
+    predicted: np.ndarray, learning: ImageDataset, test: ImageDataset, weights: np.ndarray | None
+) -> np.ndarray:
+    """Return metres [items, GUESSES, 8]: a network's `predicted` [items, 2, 8], then the others."""
+    others = _mean_guess(learning, test), _regression(learning, test, weights)
+    return np.concatenate([predicted, np.stack(others, 1)], 1)
+
+
+def score_guesses(true: np.ndarray, guesses: np.ndarray) -> dict[str, Scores]:
+    """Score each kind of what `beside_baselines` gave."""
+    kinds = zip(GUESSES, guesses.swapaxes(0, 1), strict=True)
+    return {name: score(true, own, TARGETS) for name, own in kinds}
+
+
+def _mean_guess(learning: ImageDataset, test: ImageDataset) -> np.ndarray:
     return np.tile(learning.dimensions.mean(0, dtype=float), (len(test), 1))
 
 
-def regression(
+def _regression(
     learning: ImageDataset, test: ImageDataset, weights: np.ndarray | None
 ) -> np.ndarray:
     """Least squares on the true height and weight, for each sex. The height itself is NaN."""

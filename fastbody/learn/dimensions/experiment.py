@@ -16,7 +16,6 @@ from fastbody.errors import UsageError
 from fastbody.learn import loop
 from fastbody.learn.dimensions import baselines
 from fastbody.learn.dimensions.fitting import (
-    TARGETS,
     apply,
     fingerprint,
     fit_network,
@@ -28,7 +27,7 @@ from fastbody.learn.dimensions.images import DENSE, SPARSE, ImageDataset
 from fastbody.learn.dimensions.networks import architecture
 from fastbody.learn.dimensions.reports import LEAKY, experiment_report
 from fastbody.learn.folds import set_aside, subject_folds
-from fastbody.learn.metrics import mean_score, score
+from fastbody.learn.metrics import mean_score
 from fastbody.learn.runs import Run, writing_run
 from fastbody.learn.tensors import load_tensors, save_tensors
 from fastbody.randomness import check_seed
@@ -91,8 +90,10 @@ def experiment_dimensions(
         if name == CONTROL:
             images = images.subset(set_aside(images.subject, 0.5, seed))
         require_subjects(images, parts)
-        leaky = subject_folds(np.arange(len(images)), parts, seed)
-        fold_of = leaky if split == "image" else subject_fold[images.subject]
+        if split == "image":
+            fold_of = subject_folds(np.arange(len(images)), parts, seed)
+        else:
+            fold_of = subject_fold[images.subject]
         if not np.isin(held_out, fold_of).all():
             raise UsageError(f"{dataset} has too few subjects for {parts} folds of {name}")
         return images, fold_of
@@ -156,14 +157,12 @@ def _result(
     folds = range(len(metres))
     pairs = [(images.subset(fold_of != fold), images.subset(fold_of == fold)) for fold in folds]
     rows = np.concatenate([np.flatnonzero(fold_of == fold) for fold in folds])
-    test, (known, unknown) = images.subset(rows), np.concatenate(metres).swapaxes(0, 1)
-    guesses = {
-        "scores": known,
-        "distance_unknown": unknown,
-        "mean_guess": np.concatenate([baselines.mean_guess(*pair) for pair in pairs]),
-        "height_and_weight": np.concatenate([baselines.regression(*p, weights) for p in pairs]),
-    }
-    result: dict[str, Any] = {n: score(test.dimensions, own, TARGETS) for n, own in guesses.items()}
+    each = zip(metres, pairs, strict=True)
+    guesses = np.concatenate(
+        [baselines.beside_baselines(own, *pair, weights) for own, pair in each]
+    )
+    test, known = images.subset(rows), np.concatenate(metres)[:, 0]
+    result: dict[str, Any] = baselines.score_guesses(test.dimensions, guesses)
     result["mean_mae_mm"] = 1000 * mean_score(result["scores"], "mae")
     result["mean_rpe"] = mean_score(result["scores"], "rpe")
     result["images"] = len(images)

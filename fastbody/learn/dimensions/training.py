@@ -31,14 +31,13 @@ from fastbody.learn.dimensions.networks import architecture
 from fastbody.learn.dimensions.reports import training_report
 from fastbody.learn.dimensions.spreads import Spreads
 from fastbody.learn.folds import set_aside, subject_folds
-from fastbody.learn.metrics import mean_score, score
+from fastbody.learn.metrics import mean_score
 from fastbody.learn.runs import Run, open_run, writing_run
 from fastbody.learn.tensors import Tensors, under_prefix, with_prefix
 from fastbody.randomness import check_seed
 
 CALIBRATION = 0.1  # of the subjects outside the held-out fold
 USELESS = "It is no better than guessing: train it for longer, or on more subjects."
-GUESSES = "scores", "distance_unknown", "mean_guess", "height_and_weight"
 
 
 def train_dimensions(
@@ -91,7 +90,7 @@ def train_dimensions(
     seen = pupils.get(marks["subjects"], torch.empty(0, dtype=torch.int64)).numpy()
     settings = {"dataset": marks, "arch": arch, "epochs": epochs, "folds": folds, "seed": seed}
     settings |= asdict(images.selection) | {"stream": stream}
-    settings["init"] = start and sum(float(tensor.double().sum()) for tensor in start.values())
+    settings["init"] = None if init is None else open_run(init).identity()
     fold_of = subject_folds(images.source.people(), parts, seed)[images.subject]
     splits = [_split(images, fold_of == fold, seen, seed) for fold in held_out]
     weights = baselines.subject_weights(images.source, model)
@@ -122,11 +121,7 @@ def train_dimensions(
             )
             kinds = {"predicted": predicted[:, 0]} | known.bounds(predicted[:, 0])
             tables.append(prediction_table(test, fold, kinds))
-            simple = (
-                baselines.mean_guess(learning, test),
-                baselines.regression(learning, test, weights),
-            )
-            guesses.append(np.stack([*predicted.swapaxes(0, 1), *simple]))
+            guesses.append(baselines.beside_baselines(predicted, learning, test, weights))
             histories.append(history)
             if not kept:
                 with loop.seeded(seed, target):
@@ -140,7 +135,7 @@ def train_dimensions(
                 blind = intervals.coverage(test.dimensions, **unknown.bounds(predicted[:, 1]))
 
         table = pd.concat(tables, ignore_index=True)
-        metrics = _metrics(table, np.concatenate(guesses, 1), histories)
+        metrics = _metrics(table, np.concatenate(guesses), histories)
         metrics |= {
             "coverage_distance_unknown": blind.mean(),
             "subjects": {
@@ -154,7 +149,7 @@ def train_dimensions(
         metrics["summary"] = _summary(metrics, table.subject.nunique())
         facts = {
             "scene": images.scene.settings(),
-            "useless": metrics["summary"].endswith(USELESS),
+            "useless": _is_useless(metrics),
             "population": images.population,
             "distances": [images.distance.min(), images.distance.max()],
         }
@@ -208,17 +203,23 @@ def _metrics(
         table[[f"{target}_{kind}" for target in TARGETS]].to_numpy()
         for kind in ("true", "low", "high")
     )
-    scores = {name: score(true, own, TARGETS) for name, own in zip(GUESSES, guesses, strict=True)}
+    scores = baselines.score_guesses(true, guesses)
     covered = intervals.coverage(true, low, high)
     seconds = sum(history.seconds for history in histories)
     return scores | {
-        "mean_mae_mm": {name: 1000 * mean_score(scores[name], "mae") for name in GUESSES[:3]},
+        "mean_mae_mm": {
+            name: 1000 * mean_score(scores[name], "mae") for name in baselines.GUESSES[:3]
+        },
         "mean_rpe": mean_score(scores["scores"], "rpe"),
         "coverage": {"all": covered.mean(), **dict(zip(TARGETS, covered, strict=True))},
         "losses": [history.losses for history in histories],
         "training_seconds": seconds,
         "waiting_share": sum(history.waiting_seconds for history in histories) / seconds,
     }
+
+
+def _is_useless(metrics: dict[str, Any]) -> bool:
+    return metrics["mean_mae_mm"]["scores"] > metrics["mean_mae_mm"]["mean_guess"]
 
 
 def _summary(metrics: dict[str, Any], subjects: int) -> str:
@@ -228,5 +229,5 @@ def _summary(metrics: dict[str, Any], subjects: int) -> str:
         f"Mean error on {subjects:,} held-out subjects: {known:.1f} mm; {blind}"
         f"{mean:.1f} mm by guessing the mean. The 90% intervals cover "
         f"{metrics['coverage']['all']:.1%}. Trained in {metrics['training_seconds']:,.0f} s on "
-        f"{metrics['device']}." + f" {USELESS}" * (known > mean)
+        f"{metrics['device']}." + f" {USELESS}" * _is_useless(metrics)
     )
